@@ -1,0 +1,122 @@
+"""The header that opens every stream. docs/format.md has the layout."""
+
+import math
+import zlib
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+import bitstring
+
+from codec.errors import CodecError, CutHeaderError, DamagedStreamError
+from codec.limits import Limits
+
+MAGIC = b"\x89SH"
+VERSION = 1
+MAX_COMPONENTS = 4
+
+_DEPTHS = (0, 8, 16)
+_MAX_AXES = 8
+_SHORT, _LONG = 1, 4  # bytes of the body's length: `_ESCAPE` in the short form announces the long one
+_ESCAPE = 255
+
+
+@dataclass(frozen=True)
+class Header:
+    model: str
+    fingerprint: bytes
+    shape: tuple[int, ...]
+    depth: int
+    """Bits in a picture's sample, 8 or 16; 0 for data that is no picture."""
+    channels: int
+    """How many channels the whole stream has."""
+    length_bits: int
+    """Width of the length field in each frame."""
+    metadata: bytes = b""
+    """A picture's mode, profile and so on, packed by `codec.pictures`."""
+    side: bytes = b""
+
+    def to_bytes(self) -> bytes:
+        blobs = (self.model.encode(), self.fingerprint, self.metadata, self.side)
+        numbers = (_DEPTHS.index(self.depth), self.channels, self.length_bits, len(self.shape), *self.shape)
+        fields = bitstring.Bits().join(_pack_number(number) for number in (*numbers, *map(len, blobs)))
+        body = fields.to_bytes() + b"".join(blobs)
+        length = bytes([len(body)]) if len(body) < _ESCAPE else bytes([_ESCAPE]) + len(body).to_bytes(_LONG)
+        opening = MAGIC + bytes([VERSION]) + length
+        checked = opening + bytes([short_check(opening)]) + body
+        return checked + zlib.crc32(checked).to_bytes(4)
+
+
+def short_check(data: bytes) -> int:
+    """One byte that tells a damaged length from a cut stream."""
+    return zlib.crc32(data) & 0xFF
+
+
+def read_header(stream: bytes, limits: Limits) -> tuple[Header, int]:
+    """The header of a stream, and its size in bytes."""
+    start, size = _read_opening(stream)
+    if size > limits.metadata + limits.weights + 4096:
+        limits.check("weights", size - limits.metadata)
+    end = start + size
+    _require(stream, end + 4)
+    if zlib.crc32(stream[:end]) != int.from_bytes(stream[end : end + 4]):
+        raise DamagedStreamError("the header is damaged: its checksum is wrong")
+    try:
+        header = _unpack(stream[start:end])
+    except (bitstring.ReadError, ValueError, IndexError) as error:
+        raise DamagedStreamError(f"the header is malformed: {error}") from error
+    check_limits(header, limits)
+    return header, end + 4
+
+
+def check_limits(header: Header, limits: Limits) -> None:
+    limits.check("pixels", math.prod(header.shape[:2]))
+    limits.check("channels", header.channels)
+    limits.check("metadata", len(header.metadata))
+    limits.check("weights", len(header.side))
+
+
+def _read_opening(stream: bytes) -> tuple[int, int]:
+    """Where the header's body starts, and its size."""
+    if not MAGIC.startswith(stream[: len(MAGIC)]):
+        raise CodecError("this is not a shapley-codec stream: it does not start with the format's signature")
+    at = len(MAGIC) + 1
+    _require(stream, at + _SHORT)
+    if stream[at - 1] != VERSION:
+        raise CodecError(f"the stream has format version {stream[at - 1]}; this release reads version {VERSION}")
+    at, width = (at + _SHORT, _LONG) if stream[at] == _ESCAPE else (at, _SHORT)
+    _require(stream, at + width + 1)
+    if short_check(stream[: at + width]) != stream[at + width]:
+        raise DamagedStreamError("the header is damaged: the check on its length is wrong")
+    return at + width + 1, int.from_bytes(stream[at : at + width])
+
+
+def _require(stream: bytes, size: int) -> None:
+    if len(stream) < size:
+        raise CutHeaderError(f"the stream is cut inside its header, after {len(stream)} bytes")
+
+
+def _pack_number(number: int) -> bitstring.Bits:
+    """Five bits say how many bits follow."""
+    width = number.bit_length()
+    return bitstring.Bits.from_dtype(f"u{5 + width}", width << width | number)
+
+
+def _unpack(body: bytes) -> Header:
+    reader = bitstring.Reader(bitstring.Bits.from_bytes(body[:128]))
+
+    def number() -> int:
+        width = reader.read_value("u5")
+        return reader.read_value(f"u{width}") if width else 0
+
+    depth, channels, length_bits, axes = _DEPTHS[number()], number(), number(), number()
+    if not (channels and 8 <= length_bits <= 48 and 1 <= axes <= _MAX_AXES):
+        raise ValueError("a count is out of range")
+    shape = tuple(number() for _ in range(axes))
+    if not all(shape) or (depth and (axes != 3 or shape[2] > MAX_COMPONENTS)):
+        raise ValueError(f"no data has the shape {shape}")
+    sizes = [number() for _ in range(4)]
+    at = (reader.pos + 7) // 8
+    if at + sum(sizes) != len(body):
+        raise ValueError("its parts do not add up to its length")
+    name, fingerprint, metadata, side = (body[a:b] for a, b in pairwise(accumulate(sizes, initial=at)))
+    return Header(name.decode(), fingerprint, shape, depth, channels, length_bits, metadata, side)

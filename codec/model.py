@@ -1,0 +1,152 @@
+"""The contract between the core and a model.
+
+A model turns data into *channels* of symbols, and turns any set of channels back into data. The core ranks the
+channels, entropy-codes them and frames them; a model never touches the stream's bytes.
+
+    Model.analyse(source) -> Analysis     the encoder's side: every symbol, and what each channel is worth
+    Model.blank(header)   -> Latents      the decoder's side: nothing known yet
+    Latents.code(...)                     one traversal of a channel, the same for both sides
+    Latents.synthesise()                  the data, from the channels coded so far
+
+Two models that share a name and a fingerprint promise to read each other's streams. Most autoencoders need none of
+this: `codec.adapter` implements it from an encoder and a decoder.
+"""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
+
+from codec.errors import CodecError
+from codec.limits import DEFAULT_LIMITS, Limits
+
+if TYPE_CHECKING:
+    from numpy import ndarray
+
+    from codec.header import Header
+    from codec.training import Trainee
+
+Metric = str | Callable[[Any, Any], float]
+"""A metric's name, or a function of (original, decoded) that is lower when the two are closer."""
+
+Precedence = Sequence[tuple[int, int]]
+"""Pairs (earlier, later): channel `later` means nothing until channel `earlier` is known."""
+
+
+class Coder(Protocol):
+    """The core's entropy coder, as a model sees it. It works in whichever direction the caller is going."""
+
+    def code(self, frequencies: ndarray, symbols: ndarray | None) -> ndarray:
+        """Code a batch of symbols and return them as int32.
+
+        `frequencies` is the prior: positive integers, a row for each symbol and a column for each value that it can
+        take (two for a bit). A row sums to at most 65,536. It must come from integer arithmetic on symbols that were
+        coded before, so that every machine computes the same.
+
+        An encoder passes the `symbols`; a decoder passes None. Where the stream was cut, fewer symbols come back than
+        there are rows: keep those and return from the traversal.
+        """
+
+
+class Latents(ABC):
+    """What is known of one piece of data. An encoder's latents also hold the symbols that are still to be coded."""
+
+    lanes: int = 1
+    """Parts of every channel that share no state, such as tiles. The core codes them on separate threads."""
+
+    precedence: Precedence = ()
+
+    @abstractmethod
+    def code(self, channel: int, lane: int, coder: Coder) -> None:
+        """Pass one lane of one channel through `coder`, a batch at a time, and remember what comes back."""
+
+    @abstractmethod
+    def synthesise(self) -> Any:
+        """The best data for what is known. For a picture, an array of the header's shape and depth."""
+
+    def reveal(self, channel: int) -> None:
+        """Make a channel of an encoder's latents known without coding it. Override this to skip the prior."""
+        for lane in range(self.lanes):
+            self.code(channel, lane, _Echo())
+
+    def copy(self) -> Self:
+        """Latents that go on independently of these. Override this to share what never changes, such as weights."""
+        return copy.deepcopy(self)
+
+
+class _Echo:
+    def code(self, frequencies: ndarray, symbols: ndarray | None) -> ndarray:
+        assert symbols is not None, "only an encoder's latents can be revealed"
+        return symbols
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the caller of `encode` asked for."""
+
+    metric: Metric = "mse"
+    k: int | None = None
+    """Set only for a fitted model: other models' channels must not depend on k."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Further keyword arguments of `encode`, each named in `Model.settings`."""
+    limits: Limits = DEFAULT_LIMITS
+    progress: bool = False
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """A source as an encoder sees it."""
+
+    shape: tuple[int, ...]
+    """Height, width and colours of the data."""
+    latents: Latents
+    """Every symbol, none of them coded yet."""
+    sizes: Sequence[float]
+    """Estimated bytes of each channel."""
+    values: Sequence[float] | None = None
+    """Shapley value of each channel under the requested metric. For pictures, None lets the core sample them."""
+    side: bytes = b""
+    """Whatever else the decoder needs. It travels in the header."""
+    psnr: Callable[[Any], float] | None = None
+    """Quality of decoded data, for the `psnr` target. The core measures pictures itself."""
+
+
+class Model(ABC):
+    """A compression model. Register a subclass in the entry-point group `codec.models`."""
+
+    takes_pictures: ClassVar[bool] = True
+    """If so, the core reads the source, and `analyse` gets a uint8 or uint16 array of height, width and 1 to 4
+    components: grey, grey and alpha, colour, or colour and a fourth (alpha or black). If not, it gets the source."""
+
+    fitted: ClassVar[bool] = False
+    """Whether the model fits itself to each source. Then k steers the fit, and only `truncate` gives prefixes."""
+
+    settings: ClassVar[Mapping[str, Callable[[str], Any]]] = {}
+    """Extra keyword arguments that `encode` accepts, each with the function that parses it from a command line."""
+
+    bundled_weights: ClassVar[Sequence[Path]] = ()
+    """Weights files, newest first. The first encodes; a stream is decoded by the one with its fingerprint."""
+
+    fingerprint: bytes = b""
+    """A few bytes that change whenever the same stream would mean other latents."""
+
+    def __init__(self, weights: Path | None = None) -> None:
+        """Load `weights`. One instance serves many calls and threads at once, so it must not change afterwards."""
+        self.weights_path = weights
+
+    @abstractmethod
+    def analyse(self, source: Any, request: Request) -> Analysis:
+        """Turn a source into channels."""
+
+    @abstractmethod
+    def blank(self, header: Header) -> Latents:
+        """Latents with no channel known. The header may be hostile: raise `CodecError` for what makes no sense."""
+
+    @classmethod
+    def trainee(cls, pictures: Sequence[Path], start: Path | None, settings: Mapping[str, str]) -> Trainee:
+        """What `codec train` optimises, beginning at the weights `start` or, given None, from scratch."""
+        raise CodecError("this model cannot be trained")
