@@ -9,16 +9,24 @@ from codec.limits import Limits
 if TYPE_CHECKING:
     from codec.decoding import Decoder, decode
     from codec.encoding import encode
+    from codec.pruning import prune
     from codec.registry import models
+    from codec.shapley.api import rank
+    from codec.shapley.ranking import Ranking
     from codec.stream import inspect, truncate
+    from codec.width import find_width
 
 # Imported on first use, so that cutting a stream loads neither numpy nor torch.
 _HOMES = {
     "Decoder": "decoding",
+    "Ranking": "shapley.ranking",
     "decode": "decoding",
     "encode": "encoding",
+    "find_width": "width",
     "inspect": "stream",
     "models": "registry",
+    "prune": "pruning",
+    "rank": "shapley.api",
     "truncate": "stream",
 }
 
@@ -29,10 +37,14 @@ __all__ = [
     "Decoder",
     "LimitError",
     "Limits",
+    "Ranking",
     "decode",
     "encode",
+    "find_width",
     "inspect",
     "models",
+    "prune",
+    "rank",
     "truncate",
 ]
 
