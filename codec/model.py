@@ -128,6 +128,9 @@ class Model(ABC):
     settings: ClassVar[Mapping[str, Callable[[str], Any]]] = {}
     """Extra keyword arguments that `encode` accepts, each with the function that parses it from a command line."""
 
+    metrics: ClassVar[Sequence[str]] = ("mse",)
+    """Names of the metrics that `analyse` can rank by. Where it gives no values, the core samples squared error."""
+
     bundled_weights: ClassVar[Sequence[Path]] = ()
     """Weights files, newest first. The first encodes; a stream is decoded by the one with its fingerprint."""
 

@@ -1,0 +1,163 @@
+"""From a stream, whole or arriving, back to data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from codec.entropy import lane_decoder
+from codec.errors import CodecError, CutHeaderError, DamagedStreamError
+from codec.frames import Frame, read_frames
+from codec.header import Header, read_header
+from codec.lanes import unweave
+from codec.limits import DEFAULT_LIMITS, Limits
+from codec.model import Latents
+from codec.parallel import parallel_map
+from codec.pictures import present
+from codec.registry import Weights, model_for
+from codec.stream import Stream, as_bytes
+from codec.targets import Target
+
+
+class Decoder:
+    """Decodes a stream as it arrives: `feed` it bytes, and ask for the best `picture` so far at any time.
+
+    Each channel is entropy-decoded once, when its frame is whole and verified. With `k`, channels past the first k are
+    ignored. With `salvage`, a damaged frame ends the stream instead of raising, and `damage` keeps the error.
+    """
+
+    def __init__(
+        self, *, k: int | None = None, weights: Weights = None, salvage: bool = False, limits: Limits = DEFAULT_LIMITS
+    ) -> None:
+        self.header: Header | None = None
+        """None until the header has arrived."""
+        self.damage: DamagedStreamError | None = None
+        self._target = Target(k)
+        self._weights, self._salvage, self._limits = weights, salvage, limits
+        self._buffer = bytearray()
+        self._position = 0
+        self._seen: set[int] = set()
+        self._whole = 0
+        self._partial: Frame | None = None
+        self._latents: Latents | None = None
+
+    @property
+    def k(self) -> int:
+        """How many channels are whole."""
+        return self._whole
+
+    @property
+    def ready(self) -> bool:
+        """Whether there is a picture to ask for."""
+        return self.header is not None
+
+    def feed(self, data: bytes | bytearray | memoryview) -> None:
+        """Take the next bytes of the stream."""
+        if self.damage is None:
+            self._buffer += data
+            try:
+                self._advance()
+            except DamagedStreamError as error:
+                self.damage, self._partial = error, None
+        self._raise_damage()
+
+    def picture(self, output: str = "pil") -> Any:
+        """The best result of the bytes so far. `output` is "pil", "numpy" or "torch"; other data comes as it is."""
+        return self._present(self.data(), output)
+
+    def data(self) -> Any:
+        """The best result so far as the model gives it: for a picture, an array of height, width and components."""
+        return self._synthesise(final=False)
+
+    def _synthesise(self, final: bool) -> Any:
+        self._raise_damage()
+        if self._latents is None:
+            raise CutHeaderError(f"the stream is cut inside its header, after {len(self._buffer)} bytes")
+        latents = self._latents
+        if self._partial is not None:
+            latents = latents if final else latents.copy()  # the rest of the frame may still come
+            _decode_frames(latents, [self._partial])
+        return latents.synthesise()
+
+    def _present(self, data: Any, output: str) -> Any:
+        return present(data, self.header.metadata, output, self._limits) if self.header and self.header.depth else data
+
+    def _raise_damage(self) -> None:
+        if self.damage is not None and not (self._salvage and self._latents is not None):
+            raise self.damage
+
+    def _advance(self) -> None:
+        if self.header is None:
+            self._open()
+        if self.header is None or self._latents is None:
+            return
+        wanted = self._target.channel_count(self.header) if self._target.k else None
+        frames = read_frames(self.header, self._buffer, self._position, self._seen)
+        whole: list[Frame] = []
+        self._partial = None
+        try:
+            while self._whole + len(whole) != wanted and (frame := next(frames, None)):
+                self._check_precedence(self._latents, frame)
+                if frame.verified:
+                    whole.append(frame)
+                else:
+                    self._partial = frame
+        except DamagedStreamError:
+            if self._salvage:
+                self._absorb(self._latents, whole)
+            raise
+        self._absorb(self._latents, whole)
+
+    def _open(self) -> None:
+        try:
+            header, self._position = read_header(bytes(self._buffer), self._limits)
+        except CutHeaderError:
+            return
+        self._target.channel_count(header)
+        self._latents = model_for(header, self._weights).blank(header)
+        self.header = header
+
+    def _check_precedence(self, latents: Latents, frame: Frame) -> None:
+        for earlier, later in latents.precedence:
+            if later == frame.channel and earlier not in self._seen:
+                raise DamagedStreamError(f"the stream is damaged: channel {later} comes before channel {earlier}")
+
+    def _absorb(self, latents: Latents, frames: list[Frame]) -> None:
+        if frames:
+            self._latents = None  # a failure half-way leaves nothing that could be salvaged
+            _decode_frames(latents, frames)
+            self._latents = latents
+            self._whole += len(frames)
+            self._position = frames[-1].end
+
+
+def _decode_frames(latents: Latents, frames: Sequence[Frame]) -> None:
+    """Each lane goes through all the frames by itself, so it stays in one core's cache and waits for no other."""
+    woven = [unweave(frame.payload, frame.payload_size, latents.lanes) for frame in frames]
+
+    def decode_lane(lane: int) -> None:
+        for frame, lanes in zip(frames, woven, strict=True):
+            latents.code(frame.channel, lane, lane_decoder(lanes[lane]))
+
+    parallel_map(decode_lane, range(latents.lanes))
+
+
+def decode(
+    stream: Stream,
+    k: int | None = None,
+    *,
+    weights: Weights = None,
+    output: str = "pil",
+    salvage: bool = False,
+    limits: Limits = DEFAULT_LIMITS,
+) -> Any:
+    """Decode a stream, or any start of one that holds the header.
+
+    A picture comes back as a PIL image, or with `output` as a "numpy" array or a "torch" tensor. `k` reads only the
+    first k channels. Damage raises `DamagedStreamError`; with `salvage`, the channels before it are decoded instead.
+    """
+    if output not in ("pil", "numpy", "torch"):
+        raise CodecError(f'output must be "pil", "numpy" or "torch", not {output!r}')
+    decoder = Decoder(k=k, weights=weights, salvage=salvage, limits=limits)
+    decoder.feed(as_bytes(stream))
+    data = decoder._synthesise(final=True)
+    decoder._latents = None  # free them before the picture is copied
+    return decoder._present(data, output)

@@ -1,0 +1,205 @@
+"""From a source to a stream: analyse, rank, code."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from codec import quality
+from codec.decoding import Decoder
+from codec.entropy import LaneEncoder
+from codec.errors import CodecError
+from codec.frames import length_bits_for, write_frame
+from codec.header import Header, check_limits
+from codec.lanes import weave
+from codec.limits import DEFAULT_LIMITS, Limits
+from codec.model import Analysis, Latents, Metric, Request
+from codec.ordering import best_first
+from codec.parallel import parallel_map
+from codec.pictures import present, read_picture
+from codec.registry import Weights, load_model
+from codec.targets import Target
+
+_FRAME_OVERHEAD = 8  # bytes; it keeps a nearly empty channel from looking free
+_PSNR_SIZE_TOLERANCE = 1 / 256
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """A source that is analysed and ranked, but not coded yet."""
+
+    header: Header
+    latents: Latents
+    values: Sequence[float]
+    sizes: Sequence[float]
+    psnr: Callable[[Any], float] | None
+
+    @property
+    def order(self) -> list[int]:
+        return best_first(self.values, [size + _FRAME_OVERHEAD for size in self.sizes], self.latents.precedence)
+
+
+def encode(
+    source: Any,
+    k: int | None = None,
+    *,
+    max_bytes: int | None = None,
+    bpp: float | None = None,
+    psnr: float | None = None,
+    model: str = "image",
+    weights: Weights = None,
+    metric: Metric = "mse",
+    frame: int | None = None,
+    keep_metadata: bool = False,
+    limits: Limits = DEFAULT_LIMITS,
+    progress: bool = False,
+    **settings: Any,
+) -> bytes:
+    """Compress a source into a stream that stores its channels best first.
+
+    A picture is a path, a PIL image, an array (height, width, colour) or a tensor (colour, height, width). Give at most
+    one target: `k` channels, `max_bytes`, `bpp` bits a pixel, or a `psnr` in dB that the decoder is checked to reach.
+    `metric` says what "best" means: "mse", "perceptual", or a function of two PIL images (original, decoded) that is
+    lower when they are closer. `frame` picks one picture of an animation, and `keep_metadata` keeps EXIF and XMP.
+    `settings` go to the model.
+    """
+    target = Target(k, max_bytes, bpp, psnr)
+    ranked = analyse(
+        source,
+        k=k,
+        model=model,
+        weights=weights,
+        metric=metric,
+        frame=frame,
+        keep_metadata=keep_metadata,
+        limits=limits,
+        progress=progress,
+        **settings,
+    )
+    if psnr is None:
+        return write_stream(ranked, ranked.order, target)
+    measure = ranked.psnr
+    if measure is None:
+        raise CodecError(f"the model {model!r} does not measure PSNR; give k or a size instead")
+    header_size, stream = len(ranked.header.to_bytes()), write_stream(ranked, ranked.order, Target())
+    del ranked  # its latents are as large as the decoder's
+
+    def psnr_at(size: int) -> float:
+        decoder = Decoder(weights=weights, limits=limits)
+        decoder.feed(stream[:size])
+        return measure(decoder.data())
+
+    return stream[: _shortest_reaching(psnr, psnr_at, header_size, len(stream))]
+
+
+def analyse(
+    source: Any,
+    *,
+    k: int | None = None,
+    model: str = "image",
+    weights: Weights = None,
+    metric: Metric = "mse",
+    frame: int | None = None,
+    keep_metadata: bool = False,
+    limits: Limits = DEFAULT_LIMITS,
+    progress: bool = False,
+    **settings: Any,
+) -> Ranked:
+    """The first half of `encode`: a source's channels, with their Shapley values and estimated sizes."""
+    plugin = load_model(model, weights)
+    if unknown := sorted(settings.keys() - plugin.settings.keys()):
+        known = ", ".join(plugin.settings) or "none"
+        raise CodecError(f"the model {model!r} has no setting {unknown[0]!r}; its settings are: {known}")
+    if not callable(metric) and metric not in plugin.metrics:
+        known = ", ".join(map(repr, plugin.metrics))
+        raise CodecError(f"the model {model!r} has no metric {metric!r}; give one of {known}, or a function")
+    request = Request(metric, k if plugin.fitted else None, settings, limits, progress)
+    depth, metadata = 0, b""
+    if plugin.takes_pictures:
+        picture = read_picture(source, frame=frame, keep_metadata=keep_metadata, limits=limits)
+        depth, metadata = 8 * picture.pixels.itemsize, picture.metadata
+        analysis = _complete(plugin.analyse(picture.pixels, request), picture.pixels, metadata, request)
+    else:
+        analysis = plugin.analyse(source, request)
+    if analysis.values is None or not np.isfinite([analysis.values, analysis.sizes]).all():
+        raise CodecError(f"the model {model!r} and the metric did not give each channel a finite value")
+    values, sizes = [float(value) for value in analysis.values], [float(size) for size in analysis.sizes]
+    shape = tuple(map(int, analysis.shape))
+    header = Header(
+        model, plugin.fingerprint, shape, depth, len(sizes), length_bits_for(shape, sizes), metadata, analysis.side
+    )
+    check_limits(header, limits)
+    return Ranked(header, analysis.latents, values, sizes, analysis.psnr)
+
+
+def _complete(analysis: Analysis, pixels: np.ndarray, metadata: bytes, request: Request) -> Analysis:
+    """Fill in what the core can work out for any picture."""
+    analysis = replace(analysis, psnr=partial(quality.psnr, pixels))
+    if analysis.values is not None:
+        return analysis
+    from codec.shapley.channels import sample_values
+
+    metric = request.metric
+    loss: Callable[[np.ndarray], float] = partial(quality.mse, pixels)
+    if callable(metric):
+        original = present(pixels, metadata, "pil", request.limits)
+
+        def loss(decoded: np.ndarray) -> float:
+            return float(metric(original, present(decoded, metadata, "pil", request.limits)))
+
+    return replace(analysis, values=list(sample_values(analysis.latents, len(analysis.sizes), loss)))
+
+
+def write_stream(ranked: Ranked, order: Sequence[int], target: Target) -> bytes:
+    """Code channels in `order` until `target` is met. This uses the latents up."""
+    header = ranked.header
+    stream = bytearray(header.to_bytes())
+    size_limit = target.byte_count(header, len(stream)) or math.inf
+    waiting = list(order[: target.channel_count(header)])
+    total_value = sum(max(value, 0) for value in ranked.values) or 1
+    while waiting and len(stream) < size_limit:
+        # Lanes wait for each other after each run, so a run takes every channel that is expected to fit.
+        fitting = np.cumsum([ranked.sizes[channel] for channel in waiting]) < size_limit - len(stream)
+        count = max(1, int(fitting.sum()))
+        run, waiting = waiting[:count], waiting[count:]
+        lanes = parallel_map(partial(_encode_lane, ranked.latents, run), range(ranked.latents.lanes))
+        for channel, coded in zip(run, zip(*lanes, strict=True), strict=True):
+            stream += write_frame(header, stream, channel, ranked.values[channel] / total_value, weave(coded))
+    return bytes(stream[: int(min(size_limit, len(stream)))])
+
+
+def _encode_lane(latents: Latents, channels: Sequence[int], lane: int) -> list[bytes]:
+    coded = []
+    for channel in channels:
+        encoder = LaneEncoder()
+        latents.code(channel, lane, encoder)
+        coded.append(encoder.finish())
+    return coded
+
+
+def _shortest_reaching(target: float, psnr_at: Callable[[int], float], low: int, high: int) -> int:
+    """A size whose PSNR reaches `target`, close to the smallest that does."""
+    above = psnr_at(high) - target
+    if above < 0:
+        raise CodecError(f"a PSNR of {target:g} dB is unreachable: all channels give {above + target:.2f} dB")
+    below = psnr_at(low) - target
+    if below >= 0:
+        return low
+    # False position on the square root of the size, in which PSNR is nearly straight. Halving the end that stays put
+    # (the Illinois rule) closes the bracket from both sides.
+    moved_high = None
+    while high - low > max(1, high * _PSNR_SIZE_TOLERANCE):
+        share = below / (below - above) if math.isfinite(above) and above > 0 else 0.5
+        margin = max(1, int(high * _PSNR_SIZE_TOLERANCE / 2))
+        size = round((math.sqrt(low) * (1 - share) + math.sqrt(high) * share) ** 2)
+        size = min(max(size, low + margin), high - margin)
+        excess = psnr_at(size) - target
+        if excess >= 0:
+            high, above, below = size, excess, below / 2 if moved_high is True else below
+        else:
+            low, below, above = size, excess, above / 2 if moved_high is False else above
+        moved_high = excess >= 0
+    return high

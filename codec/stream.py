@@ -1,0 +1,93 @@
+"""What can be done to a stream without its model: looking inside it and cutting it."""
+
+from dataclasses import dataclass
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+
+from codec.errors import CodecError
+from codec.frames import read_frames
+from codec.header import Header, read_header
+from codec.limits import DEFAULT_LIMITS, Limits
+from codec.targets import Target
+
+Stream = bytes | bytearray | memoryview | str | PathLike[str]
+"""A stream's bytes, or the path of a file that holds them."""
+
+
+@dataclass(frozen=True)
+class ChannelInfo:
+    id: int
+    size: int
+    """Bytes that the channel takes in the stream, framing included."""
+    share: float
+    """The channel's part of the Shapley values of all the model's channels, to within 3%."""
+    verified: bool
+    """False for a last channel that was cut: it decodes, but its checksum is gone."""
+
+
+@dataclass(frozen=True)
+class StreamInfo:
+    header: Header
+    header_size: int
+    size: int
+    channels: tuple[ChannelInfo, ...]
+    """In stored order, best first."""
+
+    @property
+    def model(self) -> str:
+        return self.header.model
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.header.shape
+
+    @property
+    def k(self) -> int:
+        """How many channels are whole."""
+        return sum(channel.verified for channel in self.channels)
+
+    @property
+    def partial(self) -> bool:
+        """Whether the stream ends inside a frame, which then cannot be verified."""
+        return self.size > self.header_size + sum(channel.size for channel in self.channels if channel.verified)
+
+
+def as_bytes(stream: Stream) -> bytes:
+    if isinstance(stream, bytes | bytearray | memoryview):
+        return bytes(stream)
+    if not isinstance(stream, str | PathLike):
+        raise CodecError(f"a stream is bytes or a path, not {type(stream).__name__}")
+    try:
+        return Path(stream).read_bytes()
+    except OSError as error:
+        raise CodecError(f"cannot read {stream}: {error.strerror}") from error
+
+
+def inspect(stream: Stream, *, limits: Limits = DEFAULT_LIMITS) -> StreamInfo:
+    """Describe a stream and verify its checksums, without decoding it."""
+    data = as_bytes(stream)
+    header, header_size = read_header(data, limits)
+    channels, start = [], header_size
+    for frame in read_frames(header, data, header_size, set()):
+        channels.append(ChannelInfo(frame.channel, frame.end - start, frame.share, frame.verified))
+        start = frame.end
+    return StreamInfo(header, header_size, len(data), tuple(channels))
+
+
+def truncate(
+    stream: Stream,
+    k: int | None = None,
+    *,
+    max_bytes: int | None = None,
+    bpp: float | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+) -> bytes:
+    """The start of a stream: at most `k` channels, `max_bytes` bytes or `bpp` bits a pixel. What stays is verified."""
+    target = Target(k, max_bytes, bpp)
+    data = as_bytes(stream)
+    header, header_size = read_header(data, limits)
+    data = data[: target.byte_count(header, header_size)]
+    count = target.channel_count(header)
+    frames = list(islice(read_frames(header, data, header_size, set()), None if k is None else count))
+    return data[: frames[-1].end] if len(frames) == count else data

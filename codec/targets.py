@@ -1,0 +1,38 @@
+"""How much of a stream the caller wants."""
+
+import math
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+
+from codec.errors import CodecError
+from codec.header import Header
+
+
+@dataclass(frozen=True)
+class Target:
+    """At most one of a channel count, a size and a quality. None of them means the whole stream."""
+
+    k: int | None = None
+    max_bytes: int | None = None
+    bpp: float | None = None
+    psnr: float | None = None
+
+    def __post_init__(self) -> None:
+        given = {field.name: value for field in fields(self) if (value := getattr(self, field.name)) is not None}
+        if len(given) > 1:
+            raise CodecError(f"give one target at most, not {' and '.join(given)}")
+        for name, value in given.items():
+            kind, noun = (Integral, "whole number") if name in ("k", "max_bytes") else (Real, "number")
+            if isinstance(value, bool) or not isinstance(value, kind) or not 0 < float(value) < math.inf:
+                raise CodecError(f"{name} must be a positive {noun}, not {value!r}")
+
+    def channel_count(self, header: Header) -> int:
+        if self.k is not None and self.k > header.channels:
+            raise CodecError(f"k must be from 1 to {header.channels}, the number of channels, not {self.k}")
+        return int(self.k or header.channels)
+
+    def byte_count(self, header: Header, header_size: int) -> int | None:
+        size = self.max_bytes if self.bpp is None else int(self.bpp * math.prod(header.shape[:2]) / 8)
+        if size is not None and size < header_size:
+            raise CodecError(f"a size of {size:,} bytes is unreachable: the header alone takes {header_size:,}")
+        return size
