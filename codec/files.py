@@ -1,0 +1,54 @@
+"""Files that appear whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from codec.errors import CodecError
+
+UNFINISHED = ".codec-*.part"
+"""What a file is called until it is whole. Only a killed process leaves one behind."""
+
+
+def unfinished_name() -> str:
+    return UNFINISHED.replace("*", os.urandom(8).hex())
+
+
+@contextmanager
+def reporting(action: str, path: object) -> Iterator[None]:
+    """Turn the system's errors into ones that say what failed, on which file and why."""
+    try:
+        yield
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else str(error) or type(error).__name__
+        raise CodecError(f"cannot {action} {path}: {cause}") from error
+
+
+def already_exists(path: object) -> CodecError:
+    return CodecError(f"{path} already exists; pass --overwrite to replace it")
+
+
+def write_atomically(path: str | os.PathLike[str], data: bytes, *, overwrite: bool = False) -> None:
+    """Write `data` under another name, flush it to the disk and rename it. Missing folders are made."""
+    path = Path(path)
+    with reporting("write", path):
+        if path.exists() and not path.is_file():  # renaming would replace a pipe or a device such as /dev/null
+            path.write_bytes(data)
+            return
+        target = Path(os.path.realpath(path))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        unfinished = target.with_name(unfinished_name())
+        try:
+            with unfinished.open("xb") as file:
+                if target.exists():
+                    shutil.copymode(target, unfinished)
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            if target.exists() and not overwrite:
+                raise already_exists(path)
+            unfinished.replace(target)
+        finally:
+            unfinished.unlink(missing_ok=True)

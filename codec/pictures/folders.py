@@ -1,0 +1,32 @@
+"""Finding the pictures in a folder."""
+
+import os
+from pathlib import Path, PurePath
+
+from PIL import Image
+
+from codec.errors import CodecError
+
+# Formats that Pillow names but that hold no picture which it can read by itself, and our own.
+_NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "PALM", "PDF", "SHC", "WMF"}
+
+
+def picture_suffixes() -> set[str]:
+    return {suffix for suffix, name in Image.registered_extensions().items() if name not in _NOT_PICTURES}
+
+
+def is_hidden(relative: PurePath) -> bool:
+    return any(part.startswith(".") for part in relative.parts)
+
+
+def find_pictures(folder: str | os.PathLike[str]) -> list[Path]:
+    """Every file under `folder` with a picture's suffix, sorted. Hidden files and folders are left out."""
+    folder = Path(folder)
+    if not folder.is_dir():
+        raise CodecError(f"{folder} is not a folder")
+    suffixes = picture_suffixes()
+    named = (path for path in folder.rglob("*") if path.suffix.lower() in suffixes)
+    pictures = sorted(path for path in named if path.is_file() and not is_hidden(path.relative_to(folder)))
+    if not pictures:
+        raise CodecError(f"there are no pictures in {folder}")
+    return pictures

@@ -1,0 +1,62 @@
+"""A model's samples, as the kind of picture that the caller asked for."""
+
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from codec.errors import CodecError
+from codec.limits import DEFAULT_LIMITS, Limits
+from codec.metadata import PLAIN_MODES, Metadata
+
+OUTPUTS = ("pil", "numpy", "torch")
+_WIDE_TYPES = {"I": np.int32, "F": np.float32}
+
+
+def present(pixels: np.ndarray, metadata: bytes, output: str = "pil", limits: Limits = DEFAULT_LIMITS) -> Any:
+    """A PIL image, an array (height, width, and colour unless grey) or a tensor (colour, height, width).
+
+    An array or a tensor may share memory with `pixels`.
+    """
+    if output not in OUTPUTS:
+        raise CodecError(f"output must be one of {', '.join(OUTPUTS)}, not {output!r}")
+    described = Metadata.unpack(metadata, pixels.shape[2], 8 * pixels.itemsize, limits)
+    samples = restore(pixels, described)
+    if output == "pil":
+        return to_pillow(samples, described)
+    if output == "numpy":
+        return samples[..., 0] if samples.shape[2] == 1 else samples
+    import torch
+
+    return torch.from_numpy(np.require(np.moveaxis(samples, -1, 0), requirements="CW"))
+
+
+def restore(pixels: np.ndarray, metadata: Metadata) -> np.ndarray:
+    """Undo what `read_picture` did to the samples for the sake of coding."""
+    if metadata.span:
+        low, high = metadata.bounds
+        values = np.linspace(low, high, 1 << 16)
+        if metadata.mode != "F":
+            values = np.rint(values).clip(max=2**31 - 1)
+        pixels = values.astype(_WIDE_TYPES.get(metadata.mode, np.uint16))[pixels]
+    if metadata.mode == "1":
+        return (pixels >> 7) * np.uint8(255)
+    if metadata.mode in PLAIN_MODES.values():
+        return np.dstack([pixels, np.full_like(pixels[..., 0], np.iinfo(pixels.dtype).max)])
+    return pixels
+
+
+def to_pillow(samples: np.ndarray, metadata: Metadata) -> Image.Image:
+    """Restored samples as Pillow would open them: it has 16 bits for grey alone."""
+    height, width, components = samples.shape
+    mode = metadata.pillow_mode(components, 8 * samples.itemsize)
+    if samples.dtype == np.uint16 and components > 1:
+        samples = (samples >> 8).astype(np.uint8)
+        samples = samples[..., [0, 0, 0, 1]] if components == 2 else samples
+    if mode == "LAB":
+        image = Image.merge(mode, [Image.fromarray(samples[..., band]) for band in range(3)])
+    else:
+        layout = {"1": "1;8", "I;16": "I;16N"}.get(mode, mode)
+        image = Image.frombytes(mode, (width, height), np.ascontiguousarray(samples).data, "raw", layout)
+    image.info.update(metadata.pillow_info())
+    return image

@@ -1,0 +1,102 @@
+"""Any source of a picture, as samples and metadata."""
+
+import io
+import os
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from codec.errors import CodecError
+from codec.files import reporting
+from codec.header import MAX_COMPONENTS
+from codec.limits import DEFAULT_LIMITS, Limits
+from codec.metadata import PLAIN_MODES, Metadata, pack_span
+from codec.pictures.alpha import fill_invisible
+from codec.pictures.opening import read_file, read_image
+
+_FLOAT_SLACK = 0.5 / 255  # resampling leaves values a rounding error outside 0..1
+
+
+@dataclass(frozen=True)
+class Picture:
+    pixels: np.ndarray
+    """Height, width and 1 to 4 components: upright, contiguous, uint8 or uint16. It may be the caller's own array."""
+    metadata: bytes = b""
+
+
+def read_picture(
+    source: Any, *, frame: int | None = None, keep_metadata: bool = False, limits: Limits = DEFAULT_LIMITS
+) -> Picture:
+    """Read a path, a picture file's bytes, a binary file, a PIL image, an array or a tensor."""
+    if isinstance(source, Image.Image):
+        samples, metadata = read_image(source, frame, keep_metadata, limits)
+    elif isinstance(source, str | os.PathLike):
+        with reporting("read", source), Path(source).open("rb") as file:
+            samples, metadata = read_file(file, frame, keep_metadata, limits)
+    elif isinstance(source, bytes | bytearray | memoryview):
+        samples, metadata = read_file(io.BytesIO(source), frame, keep_metadata, limits)
+    elif hasattr(source, "read"):
+        samples, metadata = read_file(source, frame, keep_metadata, limits)
+    elif frame in (None, 0):
+        samples, metadata = _read_array(source, limits)
+    else:
+        raise CodecError(f"there is no frame {frame!r}: an array holds one picture")
+    pixels, metadata = _prepare(samples, metadata)
+    return Picture(np.require(pixels, requirements="CWE"), metadata.pack(limits))
+
+
+def _read_array(source: Any, limits: Limits) -> tuple[np.ndarray, Metadata]:
+    torch = sys.modules.get("torch")  # nobody holds a tensor without having imported it
+    if torch and isinstance(source, torch.Tensor):
+        if source.ndim != 2 and (source.ndim != 3 or len(source) > MAX_COMPONENTS):
+            raise CodecError(f"a tensor must be colour (1 to 4), height, width; this one is {tuple(source.shape)}")
+        tensor = source.detach().cpu()
+        array = (tensor.float() if tensor.is_floating_point() else tensor).numpy()
+        array = np.moveaxis(array, 0, -1) if array.ndim == 3 else array
+    elif isinstance(source, np.ndarray):
+        array = np.asarray(source)
+    else:
+        raise CodecError(f"a picture is a path, a file, a PIL image, an array or a tensor, not {type(source).__name__}")
+    if array.ndim not in (2, 3) or not array.size or np.atleast_3d(array).shape[2] > MAX_COMPONENTS:
+        raise CodecError(f"an array must be height, width, colour (1 to 4), and not empty; this one is {array.shape}")
+    limits.check("pixels", array.shape[0] * array.shape[1])
+    array = np.atleast_3d(array)
+    if array.dtype.kind == "u" and array.itemsize <= 2:
+        return array.astype(array.dtype.newbyteorder("="), copy=False), Metadata()
+    if array.dtype.kind == "b":
+        return array * np.uint8(255), Metadata("1" if array.shape[2] == 1 else "")
+    if array.dtype.kind != "f":
+        raise CodecError(f"samples must be uint8, uint16, bool, or floats from 0 to 1; these are {array.dtype}")
+    low, high = array.min(), array.max()
+    if not -_FLOAT_SLACK <= low <= high <= 1 + _FLOAT_SLACK:
+        raise CodecError(f"float samples must run from 0 to 1; these run from {low:g} to {high:g}")
+    scaled = np.multiply(array, 255, dtype=np.float32)
+    return np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8), Metadata()
+
+
+def _prepare(samples: np.ndarray, metadata: Metadata) -> tuple[np.ndarray, Metadata]:
+    """Put samples in the form that codes best. `presenting.restore` is the inverse."""
+    mode = metadata.mode_of(samples.shape[2])
+    if mode in ("I", "F"):
+        return _stretch(samples, float(samples.min()), float(samples.max()), metadata)
+    if mode in ("LA", "RGBA"):
+        if samples[..., -1].min() < np.iinfo(samples.dtype).max:
+            return fill_invisible(samples), metadata
+        samples, metadata = samples[..., :-1], replace(metadata, mode=PLAIN_MODES[samples.shape[2]])
+    if samples.dtype == np.uint16 and (bits := max(int(samples.max()).bit_length(), 8)) <= 14:
+        return _stretch(samples, 0, (1 << bits) - 1, metadata)  # a sensor's 10, 12 or 14 bits, stored in 16
+    return samples, metadata
+
+
+def _stretch(samples: np.ndarray, low: float, high: float, metadata: Metadata) -> tuple[np.ndarray, Metadata]:
+    """Spread values over all 16 bits, or coding errors would be large beside them."""
+    if not np.isfinite(high - low):
+        raise CodecError("the picture holds NaN or infinite samples")
+    stretched = np.empty(samples.shape, np.uint16)
+    for row, values in zip(stretched, samples, strict=True):
+        row[:] = np.rint((values.astype(np.float64) - low) * (65535 / (high - low or 1)))
+    return stretched, replace(metadata, span=pack_span(low, high))

@@ -1,0 +1,99 @@
+"""Decoded pictures as files. PNG and TIFF keep 16 bits."""
+
+import io
+import zlib
+
+import numpy as np
+from PIL import ExifTags, Image, PngImagePlugin
+
+from codec.errors import CodecError
+from codec.metadata import Metadata
+from codec.pictures.presenting import to_pillow
+from codec.pictures.tags import descriptive_exif
+
+TIFF_ONLY_MODES = ("CMYK", "LAB", "I", "F")
+_PNG_HEADER_END = 33
+_LOSSY_QUALITY = 95
+
+
+def picture_file(samples: np.ndarray, metadata: Metadata, suffix: str) -> bytes:
+    """The contents of a file of the format that `suffix` names, for what `decode(output="numpy")` gave."""
+    samples = np.atleast_3d(samples)
+    name = format_for(suffix)
+    if name == "PNG":
+        return _png(samples, metadata)
+    if name == "TIFF" and samples.dtype == np.uint16 and samples.shape[2] > 1:
+        return _deep_tiff(samples, metadata)
+    if name != "TIFF" and samples.dtype == np.uint16:
+        samples = (samples >> 8).astype(np.uint8)
+    return _through_pillow(to_pillow(samples, metadata), name)
+
+
+def format_for(suffix: str) -> str:
+    """Pillow's name for the format that `suffix` stands for."""
+    if suffix.lower() == ".png":  # the usual case need not import every format's module
+        return "PNG"
+    name = Image.registered_extensions().get(suffix.lower(), "")
+    if name not in Image.SAVE or name == "SHC":
+        raise CodecError(f"the suffix {suffix!r} names no picture format that can be written; try .png or .tif")
+    return name
+
+
+def _through_pillow(image: Image.Image, name: str) -> bytes:
+    options = {key: image.info[key] for key in ("icc_profile", "exif", "xmp") if key in image.info}
+    if name in ("JPEG", "WEBP", "AVIF"):
+        options["quality"] = _LOSSY_QUALITY
+    file = io.BytesIO()
+    try:
+        if name == "TIFF":
+            options["exif"] = tags = descriptive_exif(image.getexif())
+            if "xmp" in options:
+                tags[ExifTags.Base.XMLPacket] = options["xmp"]
+        image.save(file, name, **options)
+    except Exception as error:  # a mode that the format lacks, or a stream's EXIF that Pillow cannot lay out
+        raise CodecError(f"cannot write this picture as {name}: {error}") from error
+    return file.getvalue()
+
+
+def _png(samples: np.ndarray, metadata: Metadata) -> bytes:
+    if metadata.mode in TIFF_ONLY_MODES:
+        raise CodecError(f"PNG cannot hold a picture of mode {metadata.mode}; write a .tif file")
+    if metadata.mode == "1":
+        plain = _through_pillow(to_pillow(samples, Metadata("1")), "PNG")
+    else:
+        from imagecodecs import PNG, png_encode
+
+        # Seven times as fast as Pillow's default, for a file that is a few percent larger.
+        plain = png_encode(samples.ravel().reshape(samples.shape), level=1, filter=PNG.FILTER.PAETH)
+    chunks = {
+        b"iCCP": metadata.profile and b"ICC profile\0\0" + zlib.compress(metadata.profile),
+        b"gAMA": metadata.gamma,
+        b"cHRM": metadata.primaries,
+        b"eXIf": metadata.exif,
+        b"iTXt": metadata.xmp and b"XML:com.adobe.xmp\0\0\0\0\0" + metadata.xmp,
+    }
+    file = io.BytesIO()
+    file.write(plain[:_PNG_HEADER_END])
+    for kind, data in chunks.items():
+        if data:
+            PngImagePlugin.putchunk(file, kind, data)
+    file.write(memoryview(plain)[_PNG_HEADER_END:])
+    return file.getvalue()
+
+
+def _deep_tiff(samples: np.ndarray, metadata: Metadata) -> bytes:
+    import tifffile
+
+    mode = metadata.mode_of(samples.shape[2])
+    file = io.BytesIO()
+    tifffile.imwrite(
+        file,
+        samples[..., [0, 0, 0, 1]] if mode == "LA" else samples,  # Pillow cannot open 16-bit grey with alpha
+        photometric="separated" if mode == "CMYK" else "rgb",
+        planarconfig="contig",
+        extrasamples=["unassalpha"] if mode.endswith("A") else None,
+        iccprofile=metadata.profile or None,
+        extratags=[(ExifTags.Base.XMLPacket, "B", len(metadata.xmp), metadata.xmp, True)] if metadata.xmp else None,
+        metadata=None,
+    )
+    return file.getvalue()
