@@ -4,12 +4,16 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from codec.errors import CodecError
 
 UNFINISHED = ".codec-*.part"
 """What a file is called until it is whole. Only a killed process leaves one behind."""
+
+
+def is_hidden(relative: PurePath) -> bool:
+    return any(part.startswith(".") for part in relative.parts)
 
 
 def unfinished_name() -> str:

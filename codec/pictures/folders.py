@@ -1,11 +1,12 @@
 """Finding the pictures in a folder."""
 
 import os
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from PIL import Image
 
 from codec.errors import CodecError
+from codec.files import is_hidden
 
 # Formats that Pillow names but that hold no picture which it can read by itself, and our own.
 _NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "PALM", "PDF", "SHC", "WMF"}
@@ -13,10 +14,6 @@ _NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "PALM", "PDF", "SHC", "W
 
 def picture_suffixes() -> set[str]:
     return {suffix for suffix, name in Image.registered_extensions().items() if name not in _NOT_PICTURES}
-
-
-def is_hidden(relative: PurePath) -> bool:
-    return any(part.startswith(".") for part in relative.parts)
 
 
 def find_pictures(folder: str | os.PathLike[str]) -> list[Path]:

@@ -46,9 +46,10 @@ def _through_pillow(image: Image.Image, name: str) -> bytes:
     file = io.BytesIO()
     try:
         if name == "TIFF":
-            options["exif"] = tags = descriptive_exif(image.getexif())
+            tags = descriptive_exif(image.getexif())
             if "xmp" in options:
                 tags[ExifTags.Base.XMLPacket] = options["xmp"]
+            options["exif"] = tags.tobytes()
         image.save(file, name, **options)
     except Exception as error:  # a mode that the format lacks, or a stream's EXIF that Pillow cannot lay out
         raise CodecError(f"cannot write this picture as {name}: {error}") from error

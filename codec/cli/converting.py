@@ -1,0 +1,156 @@
+"""The commands `encode`, `decode` and `truncate`."""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict, replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from codec.batch.locations import Location, Stored, locate
+from codec.batch.operations import SUFFIX, Decode, Encode, Operation, Truncate
+from codec.cli import Handler
+from codec.cli.options import add_limits, add_output, add_settings, add_weights, limits_of, positive
+from codec.cli.terminal import tell
+from codec.errors import CodecError
+from codec.files import already_exists
+from codec.targets import Target
+
+
+def encode(parser: ArgumentParser) -> Handler:
+    """Compress a picture, a material or a folder of pictures.
+
+    With no target, the stream holds every channel, and can be cut to any size later.
+    """
+    _add_paths(parser, "a picture", f"by default, the source's name with the suffix {SUFFIX}")
+    _add_targets(parser, required=False).add_argument("--psnr", type=float, metavar="DB", help="at least this PSNR")
+    parser.add_argument("--model", default="image", help="one of `codec models` (default: image)")
+    add_weights(parser)
+    parser.add_argument("--metric", default="mse", help="what channels are ranked by: mse (default) or perceptual")
+    parser.add_argument("--frame", type=int, metavar="N", help="the frame or page to take, from 0")
+    parser.add_argument("--keep-metadata", action="store_true", help="keep EXIF and XMP, which can hold a location")
+    add_settings(parser)
+    _add_batches_and_limits(parser)
+
+    def run(arguments: Namespace) -> int:
+        options = asdict(Target(arguments.k, arguments.max_bytes, arguments.bpp, arguments.psnr))
+        options |= {name: getattr(arguments, name) for name in ("metric", "frame", "keep_metadata")}
+        operation = Encode(
+            limits_of(arguments), options, arguments.model, _absolute(arguments.weights), dict(arguments.settings)
+        )
+        return _convert(operation, arguments, replace(operation, options=options | {"progress": not arguments.quiet}))
+
+    return run
+
+
+def decode(parser: ArgumentParser) -> Handler:
+    """Turn a stream, any start of one, or a folder of them into pictures.
+
+    PNG and TIFF files keep 16 bits.
+    """
+    _add_paths(parser, "a stream", "its suffix names the format; by default, a .png beside the source")
+    parser.add_argument("-k", "--k", type=int, metavar="N", help="read only the first N channels")
+    parser.add_argument("--format", metavar="SUFFIX", help="png, tif, jpg and so on, for a folder or standard output")
+    add_weights(parser)
+    parser.add_argument("--salvage", action="store_true", help="decode a damaged stream up to the damage")
+    _add_batches_and_limits(parser)
+
+    def run(arguments: Namespace) -> int:
+        from codec.pictures.writing import format_for
+
+        suffix = arguments.format and "." + arguments.format.lower().removeprefix(".")
+        if not suffix and arguments.output and not locate(arguments.source).is_folder():
+            suffix = None if _names_folder(arguments.output) else PurePosixPath(arguments.output).suffix
+        if suffix:
+            format_for(suffix)
+        options = {"k": Target(arguments.k).k, "weights": _absolute(arguments.weights), "salvage": arguments.salvage}
+        return _convert(Decode(limits_of(arguments), options, suffix), arguments)
+
+    return run
+
+
+def truncate(parser: ArgumentParser) -> Handler:
+    """Cut a stream, or a folder of them, to fewer channels or bytes."""
+    _add_paths(parser, "a stream", "the shorter stream", required=True)
+    _add_targets(parser, required=True)
+    _add_batches_and_limits(parser)
+
+    def run(arguments: Namespace) -> int:
+        target = Target(arguments.k, arguments.max_bytes, arguments.bpp)
+        options = {"k": target.k, "max_bytes": target.max_bytes, "bpp": target.bpp}
+        return _convert(Truncate(limits_of(arguments), options), arguments)
+
+    return run
+
+
+def _add_paths(parser: ArgumentParser, source: str, output: str, required: bool = False) -> None:
+    parser.add_argument("source", help=f"{source}, a folder, an fsspec URL, or - for standard input")
+    add_output(parser, f"a file, a folder, a URL, or - for standard output; {output}", required)
+    parser.add_argument("-q", "--quiet", action="store_true", help="print only errors and warnings")
+
+
+def _add_targets(parser: ArgumentParser, required: bool) -> Any:
+    group = parser.add_argument_group("target (one of)").add_mutually_exclusive_group(required=required)
+    group.add_argument("-k", "--k", type=int, metavar="N", help="the best N channels")
+    group.add_argument("--max-bytes", type=int, metavar="N", help="at most N bytes")
+    group.add_argument("--bpp", type=float, metavar="X", help="at most X bits a pixel")
+    return group
+
+
+def _add_batches_and_limits(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("folders").add_mutually_exclusive_group()
+    group.add_argument("-j", "--workers", type=positive, metavar="N", help="processes to use (default: one a core)")
+    group.add_argument("--scheduler", metavar="ADDRESS", help="run on the Dask cluster with this scheduler")
+    add_limits(parser)
+
+
+def _absolute(path: str | None) -> str | None:
+    return path and str(Path(path).absolute())
+
+
+def _names_folder(name: str) -> bool:
+    return name.endswith("/") or locate(name).is_folder()
+
+
+def _convert(operation: Operation, arguments: Namespace, alone: Operation | None = None) -> int:
+    """`alone` stands in for `operation` where the source is no batch."""
+    source = locate(arguments.source)
+    if isinstance(source, Stored) and source.is_folder():
+        from codec.cli.batches import convert_folder
+
+        if (status := convert_folder(operation, source, arguments)) is not None:
+            return status
+    _convert_one(alone or operation, source, arguments)
+    return 0
+
+
+def _convert_one(operation: Operation, source: Location, arguments: Namespace) -> None:
+    def checked_output(suffix: str) -> Location:
+        output = _output_for(source, arguments.output, suffix)
+        if isinstance(output, Stored) and isinstance(source, Stored) and output.identity() == source.identity():
+            raise CodecError(f"{output} is the source, which is never replaced; name another file with -o")
+        if output.exists() and not arguments.overwrite:
+            raise already_exists(output)
+        return output
+
+    if not isinstance(operation, Decode):  # a fit takes minutes: refuse first
+        checked_output(SUFFIX)
+    product = operation.run(source)
+    output = checked_output(product.suffix)
+    output.write(product.data, arguments.overwrite)
+    if product.warning:
+        tell(f"codec: {source}: {product.warning}")
+    if isinstance(output, Stored) and not arguments.quiet:
+        tell(f"{output}: {len(product.data):,} bytes")
+
+
+def _output_for(source: Location, given: str | None, suffix: str) -> Location:
+    if given is not None and not _names_folder(given):
+        return locate(given)
+    if not isinstance(source, Stored):
+        if given is not None:
+            raise CodecError(f"standard input has no name to give a file in {given}; name the file with -o")
+        return source
+    folder, slash, name = source.name.rstrip("/").rpartition("/")
+    if name in ("", ".", ".."):
+        raise CodecError(f"{source} has no name to give the output; name a file with -o")
+    name = PurePosixPath(name).stem.removesuffix(suffix) + suffix
+    return locate(folder + slash + name if given is None else f"{given.rstrip('/')}/{name}")

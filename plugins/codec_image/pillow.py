@@ -1,0 +1,97 @@
+"""The .shc format for Pillow. Opening reads only the header; numpy, torch and the model load with the pixels."""
+
+from contextlib import suppress
+from typing import IO, Any
+
+from PIL import Image, ImageFile
+
+import codec
+from codec.errors import CodecError, CutHeaderError
+from codec.header import MAGIC, Header, read_header
+from codec.limits import DEFAULT_LIMITS, Limits
+from codec.metadata import Metadata
+
+_FIRST_READ = 256
+_ENCODE_OPTIONS = ("k", "max_bytes", "bpp", "psnr", "model", "weights", "metric", "keep_metadata", "limits")
+_INFO_OPTIONS = ("icc_profile", "exif", "xmp")
+
+
+class UnreadableStreamError(CodecError, OSError):
+    """Pillow's callers expect `OSError` of a bad file, and ours expect `CodecError`."""
+
+
+class ShcImageFile(ImageFile.ImageFile):
+    format = "SHC"
+    format_description = "shapley-codec stream"
+
+    def _open(self) -> None:
+        assert self.fp is not None
+        self.decode_options: dict[str, Any] = {}
+        """Keyword arguments of `codec.decode`, such as k or weights. Set them before the pixels are loaded."""
+        self._start = self.fp.tell()
+        try:
+            # Pillow's own MAX_IMAGE_PIXELS guards `open`; our limit, which `decode_options` can raise, guards `load`.
+            header = _read_header(self.fp, Limits(pixels=1 << 62))
+            if not header.depth:
+                raise CodecError(f"this is a stream of the model {header.model!r}, not a picture")
+            height, width, components = header.shape
+            metadata = Metadata.unpack(header.metadata, components, header.depth, DEFAULT_LIMITS)
+        except CodecError as error:
+            raise UnreadableStreamError(str(error)) from error
+        self._size, self._mode = (width, height), metadata.pillow_mode(components, header.depth)
+        self.info.update(metadata.pillow_info())
+        self.tile = [ImageFile._Tile("shc", (0, 0, width, height), self._start)]
+
+    def load(self) -> Any:
+        if self.tile:
+            self.im = self._apply(codec.decode, **self.decode_options).im
+            self.tile, self.readonly = [], 0
+            super().verify()  # lets go of the file
+        return Image.Image.load(self)
+
+    def verify(self) -> None:
+        self._apply(codec.inspect)
+        super().verify()
+
+    def _apply(self, function: Any, **options: Any) -> Any:
+        if self.fp is None:
+            raise ValueError("the image's file is closed")
+        self.fp.seek(self._start)
+        try:
+            return function(self.fp.read(), **options)
+        except CodecError as error:
+            raise UnreadableStreamError(str(error)) from error
+
+
+def _read_header(file: IO[bytes], limits: Limits) -> Header:
+    opening = b""
+    while more := file.read(max(len(opening), _FIRST_READ)):
+        opening += more
+        with suppress(CutHeaderError):
+            return read_header(opening, limits)[0]
+    return read_header(opening, limits)[0]
+
+
+def _save(image: Image.Image, file: IO[bytes], filename: str | bytes) -> None:
+    given = image.encoderinfo
+    options = {name: given[name] for name in _ENCODE_OPTIONS if name in given}
+    if "quality" in given:
+        raise CodecError("a .shc file has no quality setting; give k, max_bytes, bpp or psnr")
+    info = {name: given[name] for name in _INFO_OPTIONS if name in given}
+    if info or getattr(image, "is_animated", False):
+        image = image.copy()  # of the current frame alone
+        if isinstance(info.get("exif"), Image.Exif):
+            info["exif"] = info["exif"].tobytes()
+        if not options.get("keep_metadata") and (info.get("exif") or info.get("xmp")):
+            # As in Pillow's other formats, what is passed is written, and only that.
+            info, options["keep_metadata"] = {"exif": b"", "xmp": b""} | info, True
+        image.info.update(info)
+    file.write(codec.encode(image, **options))
+
+
+def register() -> None:
+    name = ShcImageFile.format
+    Image.register_open(name, ShcImageFile, lambda prefix: prefix.startswith(MAGIC))
+    Image.register_save(name, _save)
+    Image.register_extension(name, ".shc")
+    Image.register_mime(name, "image/x-shapley-codec")
