@@ -28,7 +28,7 @@ def present(pixels: np.ndarray, metadata: bytes, output: str = "pil", limits: Li
         return samples[..., 0] if samples.shape[2] == 1 else samples
     import torch
 
-    return torch.from_numpy(np.require(np.moveaxis(samples, -1, 0), requirements="CW"))
+    return torch.from_numpy(np.require(np.moveaxis(samples, -1, 0), requirements=["C", "W"]))
 
 
 def restore(pixels: np.ndarray, metadata: Metadata) -> np.ndarray:

@@ -46,7 +46,7 @@ def read_picture(
     else:
         raise CodecError(f"there is no frame {frame!r}: an array holds one picture")
     pixels, metadata = _prepare(samples, metadata)
-    return Picture(np.require(pixels, requirements="CWE"), metadata.pack(limits))
+    return Picture(np.require(pixels, requirements=["C", "W", "E"]), metadata.pack(limits))
 
 
 def _read_array(source: Any, limits: Limits) -> tuple[np.ndarray, Metadata]:

@@ -2,6 +2,7 @@
 
 import io
 import zlib
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin
@@ -40,7 +41,7 @@ def format_for(suffix: str) -> str:
 
 
 def _through_pillow(image: Image.Image, name: str) -> bytes:
-    options = {key: image.info[key] for key in ("icc_profile", "exif", "xmp") if key in image.info}
+    options: dict[str, Any] = {key: image.info[key] for key in ("icc_profile", "exif", "xmp") if key in image.info}
     if name in ("JPEG", "WEBP", "AVIF"):
         options["quality"] = _LOSSY_QUALITY
     file = io.BytesIO()
@@ -59,6 +60,7 @@ def _through_pillow(image: Image.Image, name: str) -> bytes:
 def _png(samples: np.ndarray, metadata: Metadata) -> bytes:
     if metadata.mode in TIFF_ONLY_MODES:
         raise CodecError(f"PNG cannot hold a picture of mode {metadata.mode}; write a .tif file")
+    plain: bytes | bytearray
     if metadata.mode == "1":
         plain = _through_pillow(to_pillow(samples, Metadata("1")), "PNG")
     else:
