@@ -1,0 +1,1 @@
+"""Training of the model `image`. This is the only part of it that needs torch."""

@@ -1,0 +1,30 @@
+"""Compiled kernels. All of them compute in integers, so every machine gets the same bits and the same pixels."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+
+# numba renews a cached kernel only when the kernel's own file changes, yet a kernel holds code from its sibling files.
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    def compile_on_first_use(function: Callable[..., Any]) -> Any:
+        function.__qualname__ += f"_{_SOURCES:08x}"
+        # Kernels allocate nothing, so they can do without reference counts, which cost an atomic operation each.
+        return numba.njit(function, _nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options)
+
+    return compile_on_first_use
+
+
+kernel = _compiler(cache=True, nogil=True)
+"""For a function that Python calls."""
+
+helper = _compiler(no_cpython_wrapper=True)
+"""For a function that only kernels call."""
+
+inline = _compiler(no_cpython_wrapper=True, forceinline=True)
+"""For a small helper in an inner loop."""

@@ -1,0 +1,155 @@
+"""The learned synthesis of one level: a stack of 3x3 convolutions that corrects the level's coefficients.
+
+Lines flow through the layers in ring buffers, so a strip of any height needs a few lines of memory for each layer.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from codec_image.wavelet.kernels import helper, inline, kernel
+from codec_image.wavelet.kernels.dense import RING, Layers, apply_layer
+from codec_image.wavelet.kernels.latents import coefficient
+from codec_image.wavelet.kernels.simd import TILE_ROWS
+from codec_image.wavelet.kernels.state import sixteenths
+
+# The network's inputs at each place, in units of the level's typical step.
+VALUES = 0  # 3 colours by 3 high-pass bands
+SLOPES = 9  # 3 colours by 2 directions of the low-pass picture
+DEAD_ZONES = 15  # as VALUES: how large a latent that reads zero may really be
+BINS = 24  # the first colour's bands: how far a significant latent may be off
+BRIGHTNESS, LOG_UNIT, COARSER_UNIT, INSIDE = 27, 28, 29, 30
+FEATURES = 32
+OUTPUTS = 16  # corrections for 3 colours by 4 planes of the quad, and padding
+
+ONE_BITS = 8
+ONE = 1 << ONE_BITS
+CORRECTION_BITS = 10
+_LIMIT = 32 * ONE
+
+
+class Level(NamedTuple):
+    """One level of one set of colours: a grey picture, or three components."""
+
+    lowpass: np.ndarray
+    known: np.ndarray
+    unknown: np.ndarray
+    steps: np.ndarray
+    """The step of each plane of the quad."""
+    unit: int
+    """The typical size of the level's bins, in sixteenths of a step."""
+    constants: np.ndarray
+    """The features from `LOG_UNIT` on."""
+    brightness_scale: int
+
+
+def line_size(width: int, channels: int) -> int:
+    """Room for a line with a pixel of padding on each side, and for the last tile's overhang."""
+    return (width + TILE_ROWS + 2) * channels
+
+
+@inline
+def _scaled(value: int, scale: int) -> int:
+    """Rounds towards zero, so that a picture and its negative get opposite features."""
+    size = min(np.int64(np.int32(abs(value))) * np.int32(scale) >> 16, _LIMIT)
+    return -size if value < 0 else size
+
+
+@kernel
+def describe_line(level: Level, y: int, planar: np.ndarray) -> None:
+    """Write the features of one line, a row for each feature. Rows of absent colours must start as zeros."""
+    colours, height, width = level.lowpass.shape
+    per_sixteenth = (ONE << 16) // level.unit
+    slope_scale = 8 * per_sixteenth // level.steps[0]
+    for colour in range(colours):
+        for band in range(3):
+            known, unknown = level.known[colour, band + 1, y], level.unknown[colour, band + 1, y]
+            values, dead_zones = planar[VALUES + 3 * colour + band], planar[DEAD_ZONES + 3 * colour + band]
+            for x in range(width):
+                values[x] = _scaled(sixteenths(known[x], unknown[x]), per_sixteenth)
+                dead_zones[x] = 0 if known[x] else min(_scaled(16 << unknown[x], per_sixteenth), 3 * ONE)
+            bins = planar[BINS + band]
+            for x in range(width if colour == 0 else 0):
+                bins[x] = min(_scaled(16 << unknown[x], per_sixteenth), 3 * ONE) if known[x] else 0
+        row, below = level.lowpass[colour, y], level.lowpass[colour, min(y + 1, height - 1)]
+        across, down = planar[SLOPES + 2 * colour], planar[SLOPES + 2 * colour + 1]
+        for x in range(width - 1):
+            across[x] = _scaled(row[x + 1] - row[x], slope_scale)
+        across[width - 1] = 0
+        for x in range(width):
+            down[x] = _scaled(below[x] - row[x], slope_scale)
+    row, brightness = level.lowpass[0, y], planar[BRIGHTNESS]
+    for x in range(width):
+        brightness[x] = _scaled(row[x], level.brightness_scale)
+    for index in range(len(level.constants)):
+        constant, target = level.constants[index], planar[LOG_UNIT + index]
+        for x in range(width):
+            target[x] = constant
+
+
+@helper
+def _correct_line(level: Level, y: int, corrections: np.ndarray, planar: np.ndarray, quads: np.ndarray) -> None:
+    """Where the picture is perfectly flat, it stays so: the network could only add a pattern."""
+    colours, height, width = level.lowpass.shape
+    transpose(corrections, OUTPUTS, width, planar)
+    busy = planar[OUTPUTS]
+    for x in range(width):
+        busy[x] = 0
+    for colour in range(colours):
+        above, below = level.lowpass[colour, max(y - 1, 0)], level.lowpass[colour, min(y + 1, height - 1)]
+        row, known = level.lowpass[colour, y], level.known[colour]
+        across, down, both = known[1, y], known[2, y], known[3, y]
+        for x in range(width):
+            busy[x] |= (above[x] != below[x]) | (across[x] | down[x] | both[x] != 0)
+        for x in range(width - 1):
+            busy[x] |= row[x] != row[x + 1]
+    for colour in range(colours):
+        for plane in range(4):
+            step, target, correction = level.steps[plane], quads[colour, plane, y], planar[4 * colour + plane]
+            scale = np.int32(level.unit * step >> 4)
+            known, unknown, lowpass = (
+                level.known[colour, plane, y],
+                level.unknown[colour, plane, y],
+                level.lowpass[colour, y],
+            )
+            for x in range(width):
+                base = coefficient(known[x], unknown[x], step) if plane else lowpass[x]
+                target[x] = base + (np.int64(np.int32(correction[x] * busy[x])) * scale >> CORRECTION_BITS)
+
+
+@inline
+def transpose(interleaved: np.ndarray, channels: int, width: int, planar: np.ndarray) -> None:
+    for channel in range(channels):
+        row = planar[channel]
+        for x in range(width):
+            row[x] = interleaved[np.uint64(x * channels + channel)]
+
+
+@kernel
+def enhance_strip(
+    level: Level, network: Layers, top: int, bottom: int, rings: np.ndarray, planar: np.ndarray, quads: np.ndarray
+) -> None:
+    """Write lines `top` to `bottom` of `quads`. `rings` has a zeroed ring for the input and for each layer's output."""
+    _, height, width = level.lowpass.shape
+    depth = len(network.table)
+    line_stride = rings.shape[1] // RING
+    for front in range(top - depth, bottom + depth):
+        for stage in range(depth + 1):
+            y, reach = front - stage, depth - stage
+            if not top - reach <= y < bottom + reach:
+                continue
+            channels = network.table[stage - 1].outputs if stage else FEATURES
+            line = rings[stage, (y & RING - 1) * line_stride + channels :]
+            written = width * channels if 0 <= y < height else 0
+            if written and stage == 0:
+                describe_line(level, y, planar[0])
+                for feature in range(FEATURES):
+                    row = planar[0, feature]
+                    for x in range(width):
+                        line[np.uint64(x * FEATURES + feature)] = row[x]
+            elif written:
+                apply_layer(network, stage - 1, width, rings[stage - 1], 0, 3, y - 1, line_stride, line, 0)
+            for index in range(written, (width + 1) * channels):  # the picture is padded with zeros at every layer
+                line[np.uint64(index)] = 0
+            if stage == depth:
+                _correct_line(level, y, line, planar[1], quads)

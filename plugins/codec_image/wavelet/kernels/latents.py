@@ -1,0 +1,143 @@
+"""Between wavelet coefficients and a tile's latents."""
+
+import numpy as np
+
+from codec_image.wavelet.kernels import helper, inline, kernel
+from codec_image.wavelet.kernels.lifting import merge
+from codec_image.wavelet.kernels.simd import MASK_WIDTH, first_bits, log2_fixed, lowest_bit, matches
+from codec_image.wavelet.kernels.state import GUIDE_MARGIN, Geometry, Tile, open_planes, sixteenths, zero_context
+
+GUIDE_BITS = 20
+
+
+@kernel
+def quantise(geometry: Geometry, tile: Tile, quad: np.ndarray, level: int, component: int, top: int, left: int) -> int:
+    """Fill one level of one component from the tile's part of `quad`, and return the largest magnitude."""
+    largest = 0
+    for band in geometry.bands:
+        if band.level == level and band.component == component:
+            reciprocal = np.int32((1 << 30) // band.step)
+            for y in range(band.height):
+                row, latents = quad[band.orientation, top + y, left:], tile.truth[band.offset + y * band.stride :]
+                for x in range(band.width):
+                    magnitude = min(np.int64(np.int32(abs(row[x]))) * reciprocal >> 30, 32767)
+                    latents[x] = -magnitude if row[x] < 0 else magnitude
+                    largest = max(largest, magnitude)
+    return largest
+
+
+@kernel
+def start(geometry: Geometry, tile: Tile, planes_by_level: np.ndarray) -> None:
+    """Record what the header says: how many planes each level has."""
+    for index, band in enumerate(geometry.bands):
+        tile.planes[index] = planes_by_level[band.level]
+        for y in range(band.height):
+            context = tile.context[band.offset + y * band.stride :]
+            for x in range(band.width):
+                context[x] = zero_context(planes_by_level[band.level])
+
+
+@kernel
+def export(
+    geometry: Geometry, tile: Tile, level: int, known: np.ndarray, unknown: np.ndarray, top: int, left: int
+) -> None:
+    """Copy one level's latents, and how many planes of each are unknown, into quads of the whole picture."""
+    for index, band in enumerate(geometry.bands):
+        plane = tile.planes[index]
+        for y in range(band.height if band.level == level else 0):
+            at, place = band.offset + y * band.stride, (band.component, band.orientation, top + y)
+            values, flags, values_out, unknown_out = tile.known[at:], tile.flags[at:], known[place], unknown[place]
+            values_out, unknown_out = values_out[left:], unknown_out[left:]
+            for x in range(band.width):
+                values_out[x], unknown_out[x] = values[x], open_planes(flags[x], plane)
+
+
+@inline
+def coefficient(known: int, unknown_planes: int, step: int) -> int:
+    return np.int64(np.int32(sixteenths(known, unknown_planes))) * np.int32(step) >> 4
+
+
+@kernel
+def dequantise(known: np.ndarray, unknown: np.ndarray, steps: np.ndarray, quads: np.ndarray) -> None:
+    for place in np.ndindex(known.shape[:3]):
+        values, planes, row, step = known[place], unknown[place], quads[place], steps[place[1]]
+        for x in range(len(row)):
+            row[x] = coefficient(values[x], planes[x], step)
+
+
+@helper
+def _store_guide(tile: Tile, band: np.record, picture: np.ndarray, scale: int) -> None:
+    """Edges are repeated into the margin."""
+    height, width = picture.shape
+    for y in range(-GUIDE_MARGIN, height + GUIDE_MARGIN):
+        row, at = picture[min(max(y, 0), height - 1)], band.guide + y * band.guide_stride
+        guide = tile.guides[at:]
+        for x in range(width):
+            guide[x] = min(max(np.int64(row[x]) * np.int32(scale) >> GUIDE_BITS, -32767), 32767)
+        for x in range(GUIDE_MARGIN):
+            tile.guides[at - 1 - x], guide[width + x] = guide[0], guide[width - 1]
+
+
+@kernel
+def refresh_guide(
+    geometry: Geometry,
+    tile: Tile,
+    finest: int,
+    sizes: np.ndarray,
+    factors: np.ndarray,
+    steps: np.ndarray,
+    room: np.ndarray,
+) -> None:
+    """Rebuild the low-pass pictures of the levels from the coarsest down to `finest`, from what is known.
+
+    `sizes` has the height and width of each level's quad. The bands of a component run from coarse to fine.
+    """
+    half = len(room) // 2
+    for index, band in enumerate(geometry.bands):
+        if band.level < finest:
+            continue
+        height, width = sizes[band.level, 0], sizes[band.level, 1]
+        planes = 1 if band.level == 1 else 4  # of the finest level only the low-pass picture is ever needed
+        quad = room[band.level % 2 * half :][: planes * height * width].reshape(planes, height, width)
+        if band.orientation == 1:
+            _store_guide(tile, band, quad[0], (32 << GUIDE_BITS >> band.level) // steps[band.level, 0])
+        if band.level == finest and band.orientation:
+            continue
+        plane, step = tile.planes[index], band.step
+        for y in range(band.height):
+            at = band.offset + y * band.stride
+            known, flags, row = tile.known[at:], tile.flags[at:], quad[band.orientation, y]
+            for x in range(band.width):
+                row[x] = coefficient(known[x], open_planes(flags[x], plane), step)
+        if band.orientation == 3:
+            height, width = sizes[band.level - 1, 0], sizes[band.level - 1, 1]
+            merge(quad, room[(band.level - 1) % 2 * half :][: height * width].reshape(height, width), factors)
+
+
+@inline
+def _plane_count(latent: int) -> int:
+    return log2_fixed(2 * abs(latent) + 1, 0)
+
+
+@kernel
+def census(geometry: Geometry, tile: Tile, counts: np.ndarray, sums: np.ndarray, room: np.ndarray) -> None:
+    """Count each band's latents by how many planes they have and how many their largest neighbour has.
+
+    That settles the stage in which each becomes significant. `sums` gets their magnitudes, by the same classes.
+    """
+    for index, band in enumerate(geometry.bands):
+        band_counts, band_sums = counts[index], sums[index]
+        for y in range(band.height):
+            at = band.offset + y * band.stride - 1
+            above, row, below = tile.truth[at - band.stride :], tile.truth[at:], tile.truth[at + band.stride :]
+            for x in range(band.width):
+                near = abs(above[x]) | abs(above[x + 1]) | abs(above[x + 2]) | abs(row[x]) | abs(row[x + 2])
+                near |= abs(below[x]) | abs(below[x + 1]) | abs(below[x + 2])
+                room[x] = _plane_count(row[x + 1]) << 4 | _plane_count(near)
+            for left in range(0, band.width, MASK_WIDTH):
+                mask = matches(room, room, left, 255, 0, 255) & first_bits(band.width - left)
+                while mask:
+                    x = np.uint64(left + lowest_bit(mask))
+                    mask &= mask - 1
+                    band_counts[room[x]] += 1
+                    band_sums[room[x]] += abs(row[x + np.uint64(1)])

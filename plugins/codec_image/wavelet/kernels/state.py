@@ -1,0 +1,121 @@
+"""What the kernels know of one tile, and the tables that they work from.
+
+A latent is a quantised wavelet coefficient. Its magnitude is told one bit plane at a time, from the top. Each plane is
+coded in two *stages*: first the latents that have a significant neighbour, then all the others. A stage is a series of
+*sweeps*, and each sweep is one batch for the entropy coder.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from codec_image.wavelet.kernels import inline
+from codec_image.wavelet.kernels.dense import Layers
+from codec_image.wavelet.kernels.simd import log2_fixed
+
+PLANES = 15
+STAGES = 2 * PLANES  # stage 2p + 1 holds the likely latents of plane p, and stage 2p the rest
+
+# Flags in `Tile.flags`. The first three say how a latent still waits for the present plane.
+LIKELY, UNLIKELY, REFINE = 1, 2, 4
+WAITING = LIKELY | UNLIKELY | REFINE
+WOKEN, WOKEN_COUNT = 8, 56  # counts the blocks around a latent that are known to hold a significant one
+NEAR = 128  # one of the eight neighbours is significant
+
+GAP = 8  # zeros between the rows of a band, so that contexts need no bounds checks
+GAP_ROWS = 4
+GUIDE_MARGIN = 4
+
+BAND = np.dtype(
+    [
+        (name, np.int64)
+        for name in (
+            *("offset", "stride", "height", "width"),  # its place in the tile's flat arrays
+            *("level", "orientation", "component", "role", "group", "network", "phase", "step"),
+            *("parent", "child"),  # bands, or -1
+            *("guide", "guide_stride"),  # its level's low-pass picture in `Tile.guides`
+        )
+    ]
+)
+SWEEP = np.dtype([(name, np.int64) for name in ("flag", "block", "threshold", "phases")])
+
+
+class Geometry(NamedTuple):
+    """Fixed for all tiles of one size."""
+
+    bands: np.ndarray
+    taps: np.ndarray
+    """For each band, where each run of context bytes lies, relative to a latent, its parent or its child."""
+    neighbours: np.ndarray
+    """For each band, (distance, weight) of the latents at its level whose score a significant latent raises."""
+
+
+class Tile(NamedTuple):
+    """Changes as the tile is coded. The first five have an entry for each latent."""
+
+    truth: np.ndarray
+    """int16, the latents. Empty in a decoder."""
+    known: np.ndarray
+    """int16, the latents with only the planes coded so far."""
+    context: np.ndarray
+    """int8, what the prior reads: see `significant_context` and `zero_context`."""
+    scores: np.ndarray
+    """uint8, a weighted sum of the magnitudes around, in steps of the band's plane. Sweeps take high scores first."""
+    flags: np.ndarray
+    guides: np.ndarray
+    """int16, for each level the low-pass picture that the coarser levels give so far."""
+    planes: np.ndarray
+    """For each band, the plane that it has reached."""
+    found: np.ndarray
+    """For each band, how many latents are significant."""
+
+
+class Rules(NamedTuple):
+    """From the weights file."""
+
+    sweeps: np.ndarray
+    child_weight: int
+    prior: Layers
+    layers_per_network: int
+    sigmoid: np.ndarray
+
+
+class Batch(NamedTuple):
+    """One sweep's decisions, band after band."""
+
+    ends: np.ndarray
+    """Where each band's decisions stop."""
+    places: np.ndarray
+    """int16, (row, column, members) of each latent or block."""
+    symbols: np.ndarray
+    frequencies: np.ndarray
+    scratch: np.ndarray
+    """int16, for the prior's inputs and activations."""
+    gathered: np.ndarray
+    """int8, context bytes."""
+
+
+@inline
+def significant_context(known: int, plane: int) -> int:
+    """The sign, the log of the middle of what the magnitude may be in quarter octaves, and a low bit of 1."""
+    level = min(log2_fixed(2 * abs(known) + (1 << plane), 2) + 5, 63) * 2 + 1
+    return level if known > 0 else -level
+
+
+@inline
+def zero_context(plane: int) -> int:
+    """For a magnitude under 2 ** plane."""
+    return (4 * plane + 1) * 2
+
+
+@inline
+def open_planes(flags: int, plane: int) -> int:
+    """How many of a latent's lowest planes are unknown."""
+    return plane + (flags & WAITING != 0)
+
+
+@inline
+def sixteenths(known: int, unknown_planes: int) -> int:
+    """A latent's best value, in sixteenths of a step: a little below the middle, as small values are more common."""
+    offset = 7 << unknown_planes
+    return 16 * known + (offset if known > 0 else -offset if known < 0 else 0)

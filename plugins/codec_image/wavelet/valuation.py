@@ -1,0 +1,87 @@
+"""What each channel is worth and what it will cost, before any of it is coded.
+
+The wavelet is nearly orthogonal, so squared error is a sum over coefficients, and a channel lowers it by the same amount
+in every order that respects precedence. That amount is its Shapley value. It follows from a census of the latents.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from codec.parallel import parallel_map
+from codec_image.wavelet.kernels.latents import census
+from codec_image.wavelet.kernels.simd import MASK_WIDTH
+from codec_image.wavelet.kernels.state import PLANES
+from codec_image.wavelet.latents import ImageLatents
+from codec_image.wavelet.tile import TileLatents
+
+# Bits that the prior spends for each bit of a memoryless code, fitted on the training pictures.
+_LIKELY_COST, _UNLIKELY_COST, _SIGN_COST, _REFINEMENT_COST = 0.9, 0.7, 0.9, 0.95
+
+_plane = np.arange(PLANES)
+_own, _near = (index.reshape(-1, 1) for index in np.divmod(np.arange(256), 16))  # a census class: two plane counts
+_ARRIVES = [(_own == _plane + 1) & (_near <= _own), (_own == _plane + 1) & (_near > _own)]  # unlikely, likely
+_IS_LIKELY = (_own <= _plane + 1) & (_near > _plane + 1)
+_IS_REFINED = _own > _plane + 1
+
+
+@dataclass(frozen=True)
+class Valuation:
+    """Arrays by band and stage."""
+
+    drops: np.ndarray
+    """The fall in the sum of squared errors, in steps."""
+    costs: np.ndarray
+    """Bits of a memoryless code: for likely latents, unlikely ones, signs and refinements, along a last axis."""
+
+
+def rank_channels(latents: ImageLatents, perceptual: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Each channel's Shapley value, as a fall in mean squared error on a scale of 0 to 1, and its estimated bytes."""
+    weights, bands = latents.weights, latents.tiles[0].layout.geometry.bands
+    valuation = value_stages(latents)
+    importance = weights.energy[bands["level"], bands["orientation"]] / np.prod(latents.shape)
+    if perceptual:
+        importance = importance * weights.visibility[bands["role"], bands["level"]]
+    bits = valuation.costs @ [_LIKELY_COST, _UNLIKELY_COST, _SIGN_COST, _REFINEMENT_COST]
+    return by_channel(latents, valuation.drops * importance[:, None]), by_channel(latents, bits) / 8
+
+
+def by_channel(latents: ImageLatents, amounts: np.ndarray) -> np.ndarray:
+    """Sum amounts that are given by band and stage."""
+    group, first, last = latents.weights.channels.T[:, :, None]
+    stage = np.arange(2 * PLANES)
+    in_group = latents.tiles[0].layout.geometry.bands["group"] == group
+    return (np.einsum("cb,bs->cs", in_group, amounts) * ((last <= stage) & (stage <= first))).sum(1)
+
+
+def value_stages(latents: ImageLatents) -> Valuation:
+    counts, sums, totals = (sum(parts) for parts in zip(*parallel_map(_census, latents.tiles), strict=True))
+
+    def tally(amounts: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        return np.einsum("bc,cp->bp", amounts, classes.astype(np.float64))
+
+    step = 2.0**_plane
+    rebuilt = step * 23 / 16  # where a newly significant latent is put
+    arrivals = [tally(counts, classes) for classes in _ARRIVES]
+    magnitudes = [tally(sums + 0.45 * counts, classes) for classes in _ARRIVES]  # quantising cut off about 0.45
+    refined, likely = tally(counts, _IS_REFINED), tally(counts, _IS_LIKELY)
+    drops = np.stack([rebuilt * (2 * total - n * rebuilt) for n, total in zip(arrivals, magnitudes, strict=True)], 2)
+    drops[:, :, 0] += refined * step**2 / 4
+    costs = np.zeros((*drops.shape, 4))
+    costs[:, :, 1, 0] = _entropy(arrivals[1], likely)
+    costs[:, :, 0, 1] = _entropy(arrivals[0], totals[:, None] - likely - refined)
+    costs[:, :, :, 2] = np.stack(arrivals, 2)
+    costs[:, :, 0, 3] = refined
+    return Valuation(drops.reshape(len(drops), -1), costs.reshape(len(drops), -1, 4))
+
+
+def _census(tile: TileLatents) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    bands = tile.layout.geometry.bands
+    counts, sums = np.zeros((2, len(bands), 256), np.int64)
+    census(tile.layout.geometry, tile.state, counts, sums, np.zeros(tile.box.width + MASK_WIDTH, np.uint8))
+    return counts.astype(np.float64), sums.astype(np.float64), bands["height"] * bands["width"]
+
+
+def _entropy(ones: np.ndarray, total: np.ndarray) -> np.ndarray:
+    """Bits to say which `ones` of `total` decisions are set."""
+    return sum(count * np.log2(np.maximum(total, 1) / np.maximum(count, 1)) for count in (ones, total - ones))
