@@ -72,8 +72,9 @@ def list_sources(source: Stored, output: Stored) -> list[str]:
     return [name for name in names if inner not in (outer / name).parents]
 
 
-def plan_batch(operation: Operation, source: Stored, names: Sequence[str], output: Stored, overwrite: bool) -> Plan:
-    suffixes = operation.input_suffixes()
+def plan_batch(
+    operation: Operation, source: Stored, names: Sequence[str], suffixes: set[str], output: Stored, overwrite: bool
+) -> Plan:
     taken = {name for name in names if PurePosixPath(name).suffix.lower() in suffixes}
     if not taken:
         raise CodecError(f"{source} holds no file that this command takes")

@@ -41,12 +41,9 @@ class Operation(ABC):
     def output_names(self, name: str, siblings: Collection[str]) -> dict[str, str]:
         """For each suffix that `run` may choose, the name of the product of a folder's file."""
 
-    def input_suffixes(self) -> Collection[str]:
+    def batch_suffixes(self) -> set[str] | None:
+        """Of the files to take from a folder; None if a folder is one source. Raises what every file would."""
         return {SUFFIX}
-
-    def splits_folders(self) -> bool:
-        """Whether a folder is many sources. This also raises the errors that every file would meet."""
-        return True
 
 
 @dataclass(frozen=True)
@@ -71,16 +68,12 @@ class Encode(Operation):
     def output_names(self, name: str, siblings: Collection[str]) -> dict[str, str]:
         return {SUFFIX: name + SUFFIX}
 
-    def input_suffixes(self) -> Collection[str]:
+    def batch_suffixes(self) -> set[str] | None:
         from codec.pictures.folders import picture_suffixes
-
-        return picture_suffixes()
-
-    def splits_folders(self) -> bool:
         from codec.registry import load_model
 
         parse_settings(self.model, self.settings)
-        return load_model(self.model, self.weights).takes_pictures
+        return picture_suffixes() if load_model(self.model, self.weights).takes_pictures else None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Processes that run jobs: on this machine, or on a Dask cluster."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -9,6 +10,7 @@ from itertools import islice
 from multiprocessing.connection import Connection, wait
 from typing import Any, Protocol, TypeVar
 
+from codec.batch import collect_garbage_seldom
 from codec.errors import CodecError
 from codec.parallel import THREADS_VARIABLE, thread_count
 
@@ -104,9 +106,11 @@ class LocalWorkers:
 def _serve(connection: Connection, threads: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C ends
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))  # before numpy and torch are imported
+    collect_garbage_seldom()
     with suppress(EOFError, ConnectionError):
         while True:
             connection.send(_attempt(connection.recv()))
+            gc.collect(0)  # a failed job's traceback holds its picture in a cycle
 
 
 class ClusterWorkers:

@@ -12,6 +12,7 @@ from functools import partial
 from importlib import import_module
 from typing import NoReturn
 
+from codec.batch import collect_garbage_seldom
 from codec.cli.terminal import tell
 from codec.errors import CodecError
 
@@ -39,7 +40,10 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line and return its exit code."""
-    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if arguments is None:
+        collect_garbage_seldom()
+        arguments = sys.argv[1:]
+    arguments = arguments or ["--help"]
     try:
         parsed = build_parser(arguments[0]).parse_args(arguments)
         status = parsed.handler(parsed)

@@ -1,5 +1,6 @@
 """Running a batch, and telling the user how it goes."""
 
+import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
@@ -21,12 +22,13 @@ def convert_folder(operation: Operation, source: Stored, arguments: Namespace) -
     count = max(1, min(arguments.workers or thread_count(), len(names)))
     workers = ClusterWorkers(arguments.scheduler) if arguments.scheduler else LocalWorkers(count)
     with closing(workers):
-        if not workers.ask(operation.splits_folders):
+        suffixes = workers.ask(operation.batch_suffixes)  # so this process need not load the model
+        if suffixes is None:
             return None
         if not isinstance(output, Stored) or output.exists():
             raise CodecError(f"{source} is a folder, so -o must name a folder too")
-        plan = plan_batch(operation, source, names, output, arguments.overwrite)
-        failures = _run(workers, plan.jobs, not arguments.quiet)
+        plan = plan_batch(operation, source, names, suffixes, output, arguments.overwrite)
+        failures = _run(workers, plan.jobs, sys.stderr.isatty() and not arguments.quiet)
     remove_unfinished(output)
     if failures or not arguments.quiet:
         tell(f"{output}: {_summary(plan, failures)}")

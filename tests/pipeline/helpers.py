@@ -24,15 +24,6 @@ def saved(image, format, **options):
     return file.getvalue()
 
 
-def displayed(image, background):
-    """8-bit RGB, as a viewer shows the picture."""
-    if image.mode.startswith("I;16"):
-        grey = np.asarray(image)
-        opaque = grey != image.info.get("transparency", -1)
-        image = Image.fromarray(np.dstack([grey >> 8, 255 * opaque]).astype(np.uint8))
-    return Image.alpha_composite(Image.new("RGBA", image.size, background), image.convert("RGBA")).convert("RGB")
-
-
 def with_disc(pixels):
     """Add alpha: a disc with a soft edge."""
     y, x = np.ogrid[-1 : 1 : 1j * pixels.shape[0], -1 : 1 : 1j * pixels.shape[1]]

@@ -1,0 +1,54 @@
+"""Round-trip every file under a folder with all channels: `python -m benchmarks.formats FOLDER`."""
+
+import argparse
+import csv
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+import codec
+from codec.quality import psnr
+
+RESULTS = Path(__file__).with_name("results") / "formats.csv"
+
+
+def displayed(image: Image.Image, background: str) -> Image.Image:
+    """8-bit RGB, as a viewer shows the picture."""
+    if image.mode.startswith("I;16"):
+        grey = np.asarray(image)
+        opaque = grey != image.info.get("transparency", -1)
+        image = Image.fromarray(np.dstack([grey >> 8, 255 * opaque]).astype(np.uint8))
+    return Image.alpha_composite(Image.new("RGBA", image.size, background), image.convert("RGBA")).convert("RGB")
+
+
+def compare(decoded: Image.Image, path: Path) -> tuple[float, bool]:
+    """The lower PSNR, over white and over black, against Pillow's reading of `path`; and whether the profiles agree."""
+    with Image.open(path) as image:
+        upright = ImageOps.exif_transpose(image)
+    pairs = ([np.asarray(displayed(one, ground)) for one in (upright, decoded)] for ground in ("white", "black"))
+    return min(psnr(*pair) for pair in pairs), decoded.info.get("icc_profile") == upright.info.get("icc_profile")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    folder = parser.parse_args().folder
+    measured, refused = [], []
+    for path in sorted(path for path in folder.rglob("*") if path.is_file()):
+        try:
+            quality, same_profile = compare(codec.decode(codec.encode(path)), path)
+            measured.append((path.relative_to(folder), round(quality, 2), same_profile, ""))
+        except codec.CodecError as error:
+            refused.append((path.relative_to(folder), "", "", str(error)))
+    with RESULTS.open("w", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(
+            [("file", "psnr", "same profile", "error"), *measured, *refused]
+        )
+    name, lowest, *_ = min(measured, key=lambda row: row[1])
+    print(f"{len(measured)} round trips, the lowest at {lowest} dB ({name}); {len(refused)} files refused")
+    print(f"{sum(not row[2] for row in measured)} profiles changed")
+
+
+if __name__ == "__main__":
+    main()

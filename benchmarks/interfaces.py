@@ -1,0 +1,180 @@
+"""What each way into the codec costs: `python -m benchmarks.interfaces KODAK_FOLDER [SECTION ...]`.
+
+Large pictures are mosaics of the folder's photographs. The peer is Pillow's AVIF 4:4:4 encoder at quality 70.
+"""
+
+import argparse
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import cycle, product
+from pathlib import Path
+
+from PIL import Image
+
+import codec
+import codec_image  # noqa: F401
+from codec.pictures import find_pictures
+
+RESULTS = Path(__file__).with_name("results") / "interfaces.json"
+CODEC = str(Path(sys.executable).with_name("codec"))
+K = 22
+SIZES = {"64x64": (64, 64), "Kodak": (768, 512), "12 MP": (4000, 3000)}
+
+# Linux's ru_maxrss starts at the parent's peak, so the child reports its own high-water mark.
+_MEASURED_RUN = """
+import sys, time, codec
+from pathlib import Path
+codec.decode(codec.encode(sys.argv[1]))
+start = time.perf_counter()
+stream = codec.encode(sys.argv[2], k=int(sys.argv[3]))
+middle = time.perf_counter()
+codec.decode(stream)
+print(middle - start, time.perf_counter() - middle, Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+"""
+
+Rows = Iterator[tuple[str, dict[str, float]]]
+
+
+@dataclass(frozen=True)
+class Bench:
+    photographs: list[Path]
+    scratch: Path
+
+    def picture(self, width: int, height: int) -> Image.Image:
+        mosaic = Image.new("RGB", (width, height))
+        for (top, left), path in zip(product(range(0, height, 512), range(0, width, 768)), cycle(self.photographs)):
+            with Image.open(path) as tile:
+                mosaic.paste(tile if tile.width >= tile.height else tile.rotate(90, expand=True), (left, top))
+        return mosaic
+
+    def file(self, name: str, image: Image.Image) -> str:
+        image.save(self.scratch / name, compress_level=1)
+        return str(self.scratch / name)
+
+
+def seconds(function: Callable[[], object], budget: float = 1.0) -> float:
+    """The shortest of the runs that fit in `budget`, and of two at least."""
+    times: list[float] = []
+    while len(times) < 2 or sum(times) < budget:
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def command(*arguments: object, cores: set[int] | None = None) -> None:
+    pin = cores and partial(os.sched_setaffinity, 0, cores)
+    subprocess.run([CODEC, *map(str, arguments)], check=True, capture_output=True, preexec_fn=pin or None)
+
+
+def interfaces(bench: Bench) -> Rows:
+    for name, size in SIZES.items():
+        yield name, _time_interfaces(bench, bench.picture(*size))
+
+
+def _time_interfaces(bench: Bench, image: Image.Image) -> dict[str, float]:
+    source, coded, stream = bench.file("a.png", image), bench.scratch / "a.shc", codec.encode(image, k=K)
+    avif = {"quality": 70, "subsampling": "4:4:4", "speed": 6, "advanced": {"tune": "psnr"}}
+    calls = {
+        "AVIF encode": lambda: image.save(io.BytesIO(), "AVIF", **avif),
+        "API encode": lambda: codec.encode(image, k=K),
+        "Pillow save": lambda: image.save(io.BytesIO(), "SHC", k=K),
+        "command encode": lambda: command("encode", source, "-k", K, "--overwrite"),
+        "API decode": lambda: codec.decode(stream),
+        "Pillow load": lambda: Image.open(io.BytesIO(stream)).load(),
+        "command decode": lambda: command("decode", coded, "-o", bench.scratch / "b.png", "--overwrite"),
+    }
+    return {name: seconds(call, 0.3) for name, call in calls.items()}
+
+
+def start_up(bench: Bench) -> Rows:
+    stream, path = codec.encode(bench.picture(*SIZES["Kodak"])), bench.scratch / "whole.shc"
+    path.write_bytes(stream)
+    huge = replace(codec.inspect(stream).header, shape=(65535, 65535, 3)).to_bytes()
+
+    def refuse() -> None:
+        with suppress(codec.LimitError):
+            codec.decode(huge)
+
+    calls = {
+        "python -c pass": lambda: subprocess.run([sys.executable, "-c", "pass"], check=True),
+        "--help": lambda: command("--help"),
+        "inspect": lambda: command("inspect", path),
+        "truncate": lambda: command("truncate", path, "-k", 8, "-o", bench.scratch / "cut.shc", "--overwrite"),
+        "refusing 65535x65535": refuse,
+    }
+    yield "start-up", {name: seconds(call, 0.3) for name, call in calls.items()}
+
+
+def pieces(bench: Bench) -> Rows:
+    def in_pieces(stream: bytes) -> None:
+        decoder = codec.Decoder()
+        for start in range(0, len(stream), 4096):
+            decoder.feed(stream[start : start + 4096])
+        decoder.picture()
+
+    for name in ("Kodak", "12 MP"):
+        stream = codec.encode(bench.picture(*SIZES[name]), k=K)
+        whole, pieced = seconds(partial(codec.decode, stream)), seconds(partial(in_pieces, stream))
+        yield f"4 KB pieces, {name}", {"whole": whole, "in pieces": pieced, "ratio": pieced / whole}
+
+
+def large(bench: Bench) -> Rows:
+    warm_up = bench.file("small.png", bench.picture(64, 64))
+    for width, height in [(1225, 816), (1897, 1265), (2449, 1633), (6000, 4000)]:
+        source, megapixels = bench.file("large.ppm", bench.picture(width, height)), width * height / 1e6
+        for k in (K, 32) if megapixels > 20 else (K,):
+            arguments = [sys.executable, "-c", _MEASURED_RUN, warm_up, source, str(k)]
+            encode, decode, peak = map(float, subprocess.check_output(arguments).split())
+            row = {"encode s/MP": encode / megapixels, "decode s/MP": decode / megapixels, "peak GB": peak * 1024e-9}
+            yield f"{megapixels:.1f} MP, k={k}", row
+
+
+def batch(bench: Bench) -> Rows:
+    source, output = bench.scratch / "pictures", bench.scratch / "streams"
+    source.mkdir()
+    cores = sorted(os.sched_getaffinity(0))
+
+    def encode(workers: int) -> None:
+        shutil.rmtree(output, ignore_errors=True)
+        command("encode", source, "-o", output, "-k", K, "--workers", workers, cores=set(cores[:workers]))
+
+    mosaic = bench.picture(4000, 3000)
+    for side in (64, 256, 512):
+        for index, (row, column) in enumerate(product(range(10), range(20))):
+            bench.file(
+                f"pictures/{index}.png", mosaic.crop((180 * column, 270 * row, 180 * column + side, 270 * row + side))
+            )
+        one, two = seconds(partial(encode, 1)), seconds(partial(encode, 2))
+        yield f"200 pictures of {side}x{side}", {"one core": one, "two workers": two, "ratio": one / two}
+
+
+def main() -> None:
+    sections = {section.__name__: section for section in (interfaces, start_up, pieces, large, batch)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", help="photographs of 768x512")
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)} (default: all)")
+    arguments = parser.parse_args()
+    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(find_pictures(arguments.folder), Path(scratch))
+        for section in arguments.sections or sections:
+            for name, row in sections[section](bench):
+                results[name] = {key: float(f"{value:.3g}") for key, value in row.items()}
+                print(f"{name}:", ", ".join(f"{key} {value}" for key, value in results[name].items()), flush=True)
+    RESULTS.parent.mkdir(exist_ok=True)
+    RESULTS.write_text(json.dumps(results, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()
