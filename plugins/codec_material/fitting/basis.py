@@ -1,0 +1,95 @@
+"""The linear half of the decoder: features by least squares, then a network that gives their colour at any direction."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from codec_material.directions import spiral
+from codec_material.fitting.autoencoder import CUT_WEIGHT, LEAST_ERROR
+from codec_material.fitting.descent import as_matrix, descend, linears
+from codec_material.fitting.interpolation import interpolation_weights
+from codec_material.fitting.recipes import Recipe
+from codec_material.fitting.samples import Progress
+from codec_material.network import direction_inputs
+
+_RIDGE = 1e-5
+_RATE = 0.02
+_IN_BETWEEN = 1024
+_MEASURED_SHARE = 0.25
+
+
+def regress(cuts: Iterable[tuple[np.ndarray, np.ndarray]], floor: float, rank: int) -> tuple[np.ndarray, ...]:
+    """Reduced-rank regression of targets on hidden units, given as a pair of matrices for each prefix of channels.
+
+    The last pair has every channel and counts most. Returns the layer, the gains that bring its outputs to unit
+    variance, and what each of those and then the constant 1 add to the targets.
+    """
+    moments = []
+    for hidden, targets in cuts:
+        inputs = np.concatenate([hidden, np.ones_like(hidden[:1])], dtype=np.float64)
+        gram, cross = inputs @ inputs.T / inputs.shape[1], inputs @ targets.T / inputs.shape[1]
+        gram[:-1, :-1] += _RIDGE * (np.diag(gram)[:-1].mean() + _RIDGE) * np.eye(len(hidden))
+        error = (
+            np.square(targets).sum(dtype=np.float64) / inputs.shape[1] - (np.linalg.solve(gram, cross) * cross).sum()
+        )
+        moments.append(np.hstack([gram, cross]) / (max(error, 0) + floor + LEAST_ERROR))
+    total = moments[-1] + CUT_WEIGHT * np.mean(moments[:-1] or 0, 0)
+    gram, cross = np.hsplit(total / total[-1, len(total) - 1], [len(total)])
+    centre, mean = gram[-1, :-1], cross[-1]
+    covariance, cross = gram[:-1, :-1] - np.outer(centre, centre), cross[:-1] - np.outer(centre, mean)
+    solution = np.linalg.solve(covariance, cross)
+    root = np.linalg.cholesky(covariance).T
+    _, spreads, axes = np.linalg.svd(root @ solution, full_matrices=False)
+    axes = np.pad(axes[:rank], [(0, max(rank - len(axes), 0)), (0, 0)])
+    spreads = np.resize(spreads, rank) * axes.any(1) + 0.1 * LEAST_ERROR**0.5
+    weights = axes @ solution.T
+    layer = np.column_stack([weights, -weights @ centre])
+    return tuple(part.astype(np.float32) for part in (layer, 1 / spreads, np.vstack([axes * spreads[:, None], mean])))
+
+
+def fill_in(table: np.ndarray, lights: np.ndarray, photographs: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Add lights between an RTI capture's few. Returns the table, its lights, and how much each row counts."""
+    flat = photographs.transpose(1, 0, 2).reshape(len(lights), -1).astype(np.float64)
+    between = spiral(_IN_BETWEEN)
+    added = interpolation_weights(lights, flat @ flat.T / flat.shape[1], between).T @ table
+    shares = np.repeat(
+        [_MEASURED_SHARE / len(lights), (1 - _MEASURED_SHARE) / len(between)], [len(lights), len(between)]
+    )
+    return np.vstack([table, added], dtype=np.float32), np.vstack([lights, between]), shares
+
+
+def fit_directions(
+    table: np.ndarray,
+    lights: np.ndarray,
+    views: np.ndarray | None,
+    shares: np.ndarray,
+    recipe: Recipe,
+    generator: torch.Generator,
+    progress: Progress,
+) -> dict[str, np.ndarray]:
+    """Layers that map each direction to its row of `table`."""
+    sizes = recipe.architecture
+    inputs, wanted = torch.tensor(direction_inputs(lights, views).T), torch.from_numpy(table)
+    centre, mean = inputs.mean(0), wanted.mean(0)
+    inputs, wanted = 2 * (inputs - centre), wanted - mean
+    spreads = wanted.square().mean(0).sqrt() + LEAST_ERROR**0.5
+    scale = (spreads * spreads.view(3, -1)[:, 0].mean()).sqrt()
+    layers = linears([inputs.shape[1], *[sizes.direction_width] * sizes.direction_depth, len(scale)], generator)
+    thresholds = torch.tensor(np.cumsum(shares)[:-1], dtype=torch.float32)
+
+    def loss() -> Tensor:
+        rows = torch.searchsorted(thresholds, torch.rand(recipe.batch, generator=generator))
+        values = inputs[rows]
+        for layer in list(layers)[:-1]:
+            values = layer(values).relu_()
+        return ((layers[-1](values) * scale - wanted[rows]).square().sum(1).mean() + LEAST_ERROR).log()
+
+    descend(layers, loss, range(recipe.direction_steps), recipe.direction_steps, _RATE, progress)
+    *hidden, last = map(as_matrix, layers)
+    hidden[0][:, :-1] *= 2
+    hidden[0][:, -1] -= hidden[0][:, :-1] @ centre.numpy()
+    last *= scale.numpy()[:, None]
+    last[:, -1] += mean.numpy()
+    return {f"direction{depth}": layer for depth, layer in enumerate(hidden)} | {"basis": last}
