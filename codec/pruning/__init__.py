@@ -14,9 +14,9 @@ from torch import Tensor, nn
 
 from codec.errors import CodecError
 from codec.pruning.layers import WEIGHTED, ConstantChannel, cut_inputs, cut_outputs, cut_through, widths
-from codec.pruning.probe import FAILURES, Run, agree
+from codec.pruning.probe import Run, agree
 from codec.shapley.ranking import Bottleneck, Ranking
-from codec.shapley.task import placement
+from codec.shapley.task import FAILURES, placement
 
 Encoder = TypeVar("Encoder", bound=nn.Module | None)
 Decoder = TypeVar("Decoder", bound=nn.Module)

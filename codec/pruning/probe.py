@@ -12,9 +12,6 @@ from torch import Tensor, nn
 from codec.pruning.layers import WEIGHTED, channels_last
 from codec.shapley.task import call, evaluating
 
-FAILURES = (RuntimeError, TypeError, ValueError, IndexError, AssertionError)
-"""How a network objects to a shape."""
-
 
 class Run:
     """One pass through a network, with what each layer took and what each weighted layer gave."""

@@ -1,9 +1,14 @@
 """The paper's plots of a ranking."""
 
+import io
+from pathlib import Path
+
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from codec.errors import CodecError
+from codec.files import write_atomically
 from codec.shapley.ranking import Ranking, check_count
 
 _MOST_LABELS = 32
@@ -44,3 +49,12 @@ def draw_ranking(figure: Figure, ranking: Ranking, k: int) -> None:
         axes.set(xlabel="channels kept, k")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     shares.legend(loc="lower right")
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    picture = io.BytesIO()
+    try:
+        figure.savefig(picture, format=path.suffix[1:] or "png")
+    except ValueError as error:
+        raise CodecError(f"cannot write the plot {path}: {error}") from error
+    write_atomically(path, picture.getvalue(), overwrite=True)

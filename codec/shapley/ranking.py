@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -19,6 +18,8 @@ from codec.shapley.game import Estimate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+RANKING_FILES = ("ranking.json", "ranking.png")
 
 _SHOWN_ROWS = 12
 
@@ -115,14 +116,20 @@ class Ranking:
         return f"{self.summary()}\n{self.table(_SHOWN_ROWS)}{rest}"
 
     def plot(self, path: str | PathLike[str] | None = None, *, k: int | None = None) -> Figure:
-        """Values, cumulative share and error against k, with `k` marked. The suffix of `path` picks the file's format."""
-        from codec.shapley.plots import draw_ranking, new_figure
+        """Values, cumulative share and error against k, with `k` marked. The suffix of `path` picks its format."""
+        from codec.shapley.plots import draw_ranking, new_figure, save_figure
 
         figure = new_figure(panels=3, managed=path is None)
         draw_ranking(figure, self, self.k_for(0.95) if k is None else k)
         if path is not None:
             save_figure(figure, Path(path))
         return figure
+
+    def report(self, folder: str | PathLike[str], *, k: int | None = None) -> None:
+        """Write ranking.json and ranking.png into `folder`."""
+        numbers, plot = (Path(folder, name) for name in RANKING_FILES)
+        write_atomically(numbers, self.to_json().encode(), overwrite=True)
+        self.plot(plot, k=k)
 
     def to_json(self) -> str:
         def plain(array: np.ndarray) -> Any:
@@ -154,12 +161,3 @@ def _read_bottleneck(fields: dict[str, Any], players: int) -> Bottleneck:
     baseline = np.array(fields["baseline"], float)
     np.broadcast_to(baseline, shape)
     return Bottleneck(shape, baseline, groups, [(key, tuple(size), kind) for key, size, kind in fields["inputs"]])
-
-
-def save_figure(figure: Figure, path: Path, overwrite: bool = True) -> None:
-    picture = io.BytesIO()
-    try:
-        figure.savefig(picture, format=path.suffix[1:] or "png")
-    except ValueError as error:
-        raise CodecError(f"cannot write the plot {path}: {error}") from error
-    write_atomically(path, picture.getvalue(), overwrite=overwrite)

@@ -38,9 +38,7 @@ def sample(
         for start in range(done, goal, batch):
             draws = np.arange(start, min(start + batch, goal))
             slots = np.where(draws < repeats, draws, draws - repeats) % game.samples
-            positions = game.order.draw(len(draws), random)
-            gains = np.take_along_axis(game.gains(shuffled[slots], positions), positions, axis=2)
-            tally.add(slots, gains.mean(axis=1))
+            tally.add(slots, _draw(game, shuffled[slots], random))
             report((draws[-1] + 1) / expected)
         done, estimate = goal, tally.estimate()
         if done >= budget or (tolerance and estimate.relative_error <= tolerance):
@@ -50,6 +48,17 @@ def sample(
         # The error falls fastest as the last unseen samples come in, so always look there.
         whole_pass = game.samples + repeats
         goal = min(expected, math.ceil(_GROWTH * done), whole_pass if done < whole_pass else budget)
+
+
+def sample_once(game: Game, seed: int = 0) -> np.ndarray:
+    """Values from one pair of orders for each sample, with nothing spent on knowing their error."""
+    return _draw(game, np.arange(game.samples), np.random.default_rng(seed)).mean(axis=0)
+
+
+def _draw(game: Game, samples: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """(samples, players): what each player gains in a new order and its opposite, on average."""
+    positions = game.order.draw(len(samples), random)
+    return np.take_along_axis(game.gains(samples, positions), positions, axis=2).mean(axis=1)
 
 
 class _Tally:

@@ -14,7 +14,10 @@ from torch.overrides import TorchFunctionMode
 from codec.errors import CodecError
 
 Loss = Callable[[Tensor, Tensor], Tensor]
-Inputs = Tensor | np.ndarray | Sequence[Any] | Mapping[str, Any]
+Inputs = Tensor | np.ndarray | Sequence[Any] | Mapping[Any, Any]
+
+FAILURES = (RuntimeError, TypeError, ValueError, IndexError, AssertionError)
+"""How a network objects to a shape."""
 
 _PROBE_ROWS = 2
 _CACHE_BYTES = 1 << 20  # of one layer's output, for each thread: the next layer then finds it in the cache
@@ -84,11 +87,11 @@ class Task:
         decoder: Callable[..., Tensor],
         latents: Any,
         targets: Any,
-        inputs: Inputs,
-        loss: Loss | None,
-        baseline: Any,
-        groups: Sequence[Sequence[int]] | None,
-        batch_size: int | None,
+        inputs: Inputs = (),
+        loss: Loss | None = None,
+        baseline: Any = 0.0,
+        groups: Sequence[Sequence[int]] | None = None,
+        batch_size: int | None = None,
     ) -> None:
         self.decoder, self.loss = decoder, loss
         self.latents = checked_tensor("the latents", latents)
@@ -156,7 +159,7 @@ class Task:
         try:
             with _Meter() as meter:
                 output = self.decode(self.latents_of(samples), samples)
-        except (RuntimeError, TypeError, ValueError, IndexError) as error:
+        except FAILURES as error:
             shape = tuple(self.latents.shape)
             raise CodecError(
                 f"the decoder does not take latents of shape {shape} and {len(self.inputs)} further inputs: {error}"
@@ -192,7 +195,7 @@ def _per_sample(loss: Loss, output: Tensor, targets: Tensor) -> Loss:
             return loss
         each = torch.vmap(lambda one, target: loss(one[None], target[None]))
         each(output, targets)
-    except (RuntimeError, TypeError, ValueError) as error:
+    except FAILURES as error:
         raise CodecError(
             f"the loss must give a tensor with a row for each sample, from outputs of shape {tuple(output.shape)} and"
             f" targets of shape {tuple(targets.shape)}: {error}"

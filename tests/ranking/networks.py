@@ -1,12 +1,14 @@
 """Small networks and games that the ranking tests share."""
 
+from itertools import pairwise
+
 import torch
 from torch import nn
 
 
 def mlp(*widths, activation=nn.ReLU, seed=0):
     torch.manual_seed(seed)
-    layers = [layer for pair in zip(widths, widths[1:], strict=False) for layer in (nn.Linear(*pair), activation())]
+    layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), activation())]
     return nn.Sequential(*layers[:-1])
 
 

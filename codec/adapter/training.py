@@ -1,0 +1,90 @@
+"""Training an adapted autoencoder on a folder of pictures."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from codec.adapter.networks import as_batch, layers_of, stride_of
+from codec.pairs import PairTrainee
+from codec.parallel import parallel_map
+from codec.pictures import read_picture
+from codec.planes import Binariser
+
+_POOL_BYTES = 1 << 29
+_PATCH = 192
+
+
+class Binarise(nn.Module):
+    """Rounds at random in training, and to the nearest level in evaluation."""
+
+    def __init__(self, binariser: Binariser) -> None:
+        super().__init__()
+        self.binariser = binariser
+
+    def forward(self, latents: Tensor) -> Tensor:
+        return self.binariser.straight_through(latents, torch.rand_like(latents) if self.training else 0.5)
+
+
+class Crops:
+    """Random squares of some pictures. It holds patches of them, so memory is bounded however many there are."""
+
+    def __init__(self, pictures: Sequence[Path], side: int) -> None:
+        self._side, patch = side, max(_PATCH, side)
+        most = max(1, _POOL_BYTES // (3 * patch**2))
+        pictures = pictures[:: -(-len(pictures) // most)]
+
+        def cut(path: Path) -> list[np.ndarray]:
+            pixels = read_picture(path, frame=0).pixels
+            colour = (pixels[..., layers_of(pixels.shape[2])[0]] >> 8 * (pixels.itemsize - 1)).astype(np.uint8)
+            colour = np.pad(colour, [(0, max(0, patch - size)) for size in colour.shape[:2]] + [(0, 0)], "symmetric")
+            tops, lefts = (np.linspace(0, size - patch, round(size / patch)).astype(int) for size in colour.shape[:2])
+            patches = [colour[top : top + patch, left : left + patch] for top in tops for left in lefts]
+            chosen = np.random.default_rng(0).permutation(len(patches))[: most // len(pictures)]
+            return [np.broadcast_to(patches[number], (patch, patch, 3)).copy() for number in chosen]
+
+        self._patches = [patch for patches in parallel_map(cut, pictures) for patch in patches]
+
+    def __call__(self, count: int, random: np.random.Generator) -> Tensor:
+        crops = []
+        for number in random.integers(len(self._patches), size=count):
+            patch = self._patches[number]
+            top, left = random.integers(len(patch) - self._side + 1, size=2)
+            crops.append(patch[top : top + self._side, left : left + self._side][:, :: random.choice((1, -1))])
+        return as_batch(np.stack(crops))
+
+
+class AutoencoderTrainee(PairTrainee):
+    """Squared error through the binariser. `encoder` ends in it, and so gives the latents that a stream holds."""
+
+    settings: ClassVar[Mapping[str, Callable[[str], float]]] = {"batch": int, "crop": int, "learning_rate": float}
+    default_steps = 10_000
+
+    def __init__(
+        self,
+        encoder: nn.Module,
+        decoder: nn.Module,
+        binariser: Binariser,
+        pictures: Sequence[Path],
+        architecture: Mapping[str, int],
+        export: Callable[..., bytes],
+        batch: float = 8,
+        crop: float = 48,
+        learning_rate: float = 2e-3,
+    ) -> None:
+        stride = stride_of(encoder.eval(), decoder.eval(), architecture["channels"])
+        self.crops = Crops(pictures, max(int(crop) // stride, 4) * stride)
+        self._architecture, self._export = architecture, export
+        binarised = nn.Sequential(encoder, Binarise(binariser))
+        super().__init__(binarised, decoder, self.crops, int(batch), learning_rate)
+        self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def export(self) -> bytes:
+        return self.export_pair(self.encoder, self.decoder, self._architecture["channels"])
+
+    def export_pair(self, encoder: nn.Module, decoder: nn.Module, channels: int) -> bytes:
+        """The weights file of this trainee's networks after pruning."""
+        return self._export(encoder.get_submodule("0"), decoder, **{**self._architecture, "channels": channels})

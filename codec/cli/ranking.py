@@ -1,0 +1,122 @@
+"""The commands `rank` and `width`."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
+from pathlib import Path
+
+from codec.cli import Handler
+from codec.cli.options import add_limits, add_output, add_settings, add_weights, limits_of, positive
+from codec.cli.terminal import printable, tell
+from codec.errors import CodecError
+from codec.files import already_exists, write_atomically
+
+_WEIGHTS = "weights.safetensors"
+
+
+def rank(parser: ArgumentParser) -> Handler:
+    """Report what each of a model's channels is worth on your data, and how many are needed."""
+    parser.add_argument("source", help="a folder of pictures, or one picture or material")
+    parser.add_argument("--model", default="image", help="one of `codec models` (default: image)")
+    add_weights(parser)
+    parser.add_argument("--metric", default="mse", help="what channels are ranked by (default: mse)")
+    help = "most pictures to take, spread evenly over the folder (default: 64)"
+    parser.add_argument("--samples", type=positive, default=64, metavar="N", help=help)
+    parser.add_argument("--json", action="store_true", help="print the ranking as JSON")
+    add_output(parser, "a folder for ranking.json and ranking.png")
+    add_settings(parser)
+    parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+    add_limits(parser)
+
+    def run(arguments: Namespace) -> None:
+        from codec.batch.operations import parse_settings
+        from codec.pictures import find_pictures
+        from codec.registry import model_class
+        from codec.shapley.ranking import RANKING_FILES
+        from codec.shapley.survey import evenly, survey
+
+        if arguments.output:
+            _check_free(Path(arguments.output), RANKING_FILES, arguments.overwrite)
+        kind, source = model_class(arguments.model), Path(arguments.source)
+        sources = find_pictures(source) if kind.takes_pictures and source.is_dir() else [source]
+        ranking = survey(
+            evenly(sources, arguments.samples),
+            not arguments.quiet,
+            model=arguments.model,
+            weights=arguments.weights,
+            metric=arguments.metric,
+            limits=limits_of(arguments),
+            **parse_settings(arguments.model, dict(arguments.settings)),
+        )
+        print(ranking.to_json() if arguments.json else f"{printable(ranking.summary())}\n{ranking.table()}")
+        if arguments.output:
+            ranking.report(arguments.output)
+
+    return run
+
+
+def width(parser: ArgumentParser) -> Handler:
+    """Find how many channels a model needs: train it wide, rank at half time, prune, and train on.
+
+    The output folder receives the narrow weights, the ranking and the plots. After an interruption, the same command
+    goes on from the checkpoints there.
+    """
+    parser.add_argument("model", help="one of `codec models` that is built on codec.adapter, such as cae")
+    parser.add_argument("folder", help="the pictures, in any tree of folders")
+    add_output(parser, "the folder to write (default: MODEL-width)")
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("-k", "--k", type=positive, metavar="N", help="keep the best N channels")
+    choice.add_argument(
+        "--coverage", type=float, metavar="X", help="keep channels that hold this share (default: 0.95)"
+    )
+    parser.add_argument("--steps", type=positive, metavar="N", help="batches in both halves (default: the model's own)")
+    parser.add_argument("--start", "--weights", metavar="FILE", help="wide weights to start from (default: random)")
+    parser.add_argument("--samples", type=positive, default=128, metavar="N", help="crops to rank on (default: 128)")
+    parser.add_argument("--seed", type=int, default=0, help="of the batches and any random weights (default: 0)")
+    add_settings(parser)
+    parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+
+    def run(arguments: Namespace) -> None:
+        import torch
+
+        from codec.adapter import Autoencoder
+        from codec.pictures import find_pictures
+        from codec.registry import model_class
+        from codec.width import WIDTH_FILES, find_width
+
+        kind, output = model_class(arguments.model), Path(arguments.output or f"{arguments.model}-width")
+        if not issubclass(kind, Autoencoder):
+            raise CodecError(f"the model {arguments.model!r} cannot be pruned: it is not built on codec.adapter")
+        _check_free(output, (_WEIGHTS, *WIDTH_FILES), arguments.overwrite)
+        torch.manual_seed(arguments.seed)
+        start = Path(arguments.start) if arguments.start else None
+        trainee = kind.trainee(find_pictures(arguments.folder), start, dict(arguments.settings))
+        trainee.network.to("cuda" if torch.cuda.is_available() else "cpu")
+        result = find_width(
+            trainee.encoder,
+            trainee.decoder,
+            trainee.draw,
+            steps=arguments.steps or trainee.default_steps,
+            k=arguments.k,
+            coverage=arguments.coverage,
+            batch_size=trainee.batch_size,
+            learning_rate=trainee.learning_rate,
+            samples=arguments.samples,
+            seed=arguments.seed,
+            folder=output,
+            progress=not arguments.quiet,
+        )
+        weights = trainee.export_pair(result.encoder, result.decoder, result.k)
+        write_atomically(output / _WEIGHTS, weights, overwrite=arguments.overwrite)
+        print(result.ranking.summary())
+        tell(f"{output / _WEIGHTS}: {result.k} channels, which held {result.ranking.cumulative[result.k]:.1%}")
+
+    return run
+
+
+def _check_free(folder: Path, names: Iterable[str], overwrite: bool) -> None:
+    """The work takes minutes, so refuse before it."""
+    if folder.exists() and not folder.is_dir():
+        raise CodecError(f"{folder} is a file; name a folder with -o")
+    for path in (folder / name for name in names):
+        if path.exists() and not overwrite:
+            raise already_exists(path)
