@@ -83,7 +83,7 @@ def train(
     checkpoint = output.with_name(output.name + ".checkpoint")
     run = f"model {model}, start {start and Path(start).name}, settings {sorted(settings.items())}"
     with _process_group() as (rank, device):
-        _optimise(trainee, steps or trainee.default_steps, checkpoint, run, [seed, rank], device, progress)
+        optimise(trainee, steps or trainee.default_steps, checkpoint, run, [seed, rank], device, progress)
         if rank == 0:
             trainee.network.cpu()
             write_atomically(output, trainee.export(), overwrite=overwrite)
@@ -91,7 +91,7 @@ def train(
     return output
 
 
-def _optimise(
+def optimise(
     trainee: Trainee, steps: int, checkpoint: Path, run: str, seed: list[int], device: torch.device, progress: bool
 ) -> None:
     leader = not distributed.is_initialized() or distributed.get_rank() == 0
