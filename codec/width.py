@@ -21,7 +21,7 @@ from codec.shapley.api import rank
 from codec.shapley.plots import new_figure, save_figure
 from codec.shapley.ranking import RANKING_FILES, Ranking, check_count, check_coverage
 from codec.shapley.task import FAILURES, Inputs, Loss, checked_inputs, checked_tensor, evaluating, placement
-from codec.training import optimise as optimise
+from codec.training import optimise
 
 WIDTH_FILES = (*RANKING_FILES, "training.png")
 """The files that `find_width` writes into its folder."""
