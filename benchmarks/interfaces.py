@@ -11,18 +11,21 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import cycle, product
+from itertools import product
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 import codec
 import codec_image  # noqa: F401
+from benchmarks.peers import ANCHOR, PEERS
+from benchmarks.pictures import mosaic
+from benchmarks.timing import seconds
 from codec.pictures import find_pictures
 
 RESULTS = Path(__file__).with_name("results") / "interfaces.json"
@@ -51,25 +54,11 @@ class Bench:
     scratch: Path
 
     def picture(self, width: int, height: int) -> Image.Image:
-        mosaic = Image.new("RGB", (width, height))
-        for (top, left), path in zip(product(range(0, height, 512), range(0, width, 768)), cycle(self.photographs)):
-            with Image.open(path) as tile:
-                mosaic.paste(tile if tile.width >= tile.height else tile.rotate(90, expand=True), (left, top))
-        return mosaic
+        return mosaic(self.photographs, width, height)
 
     def file(self, name: str, image: Image.Image) -> str:
         image.save(self.scratch / name, compress_level=1)
         return str(self.scratch / name)
-
-
-def seconds(function: Callable[[], object], budget: float = 1.0) -> float:
-    """The shortest of the runs that fit in `budget`, and of two at least."""
-    times: list[float] = []
-    while len(times) < 2 or sum(times) < budget:
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def command(*arguments: object, cores: set[int] | None = None) -> None:
@@ -84,9 +73,9 @@ def interfaces(bench: Bench) -> Rows:
 
 def _time_interfaces(bench: Bench, image: Image.Image) -> dict[str, float]:
     source, coded, stream = bench.file("a.png", image), bench.scratch / "a.shc", codec.encode(image, k=K)
-    avif = {"quality": 70, "subsampling": "4:4:4", "speed": 6, "advanced": {"tune": "psnr"}}
+    avif, pixels = PEERS[ANCHOR], np.asarray(image)
     calls = {
-        "AVIF encode": lambda: image.save(io.BytesIO(), "AVIF", **avif),
+        "AVIF encode": lambda: avif.encode(pixels, avif.typical),
         "API encode": lambda: codec.encode(image, k=K),
         "Pillow save": lambda: image.save(io.BytesIO(), "SHC", k=K),
         "command encode": lambda: command("encode", source, "-k", K, "--overwrite"),
@@ -125,7 +114,7 @@ def pieces(bench: Bench) -> Rows:
 
     for name in ("Kodak", "12 MP"):
         stream = codec.encode(bench.picture(*SIZES[name]), k=K)
-        whole, pieced = seconds(partial(codec.decode, stream)), seconds(partial(in_pieces, stream))
+        whole, pieced = (seconds(partial(call, stream), 0.5) for call in (codec.decode, in_pieces))
         yield f"4 KB pieces, {name}", {"whole": whole, "in pieces": pieced, "ratio": pieced / whole}
 
 
@@ -149,11 +138,11 @@ def batch(bench: Bench) -> Rows:
         shutil.rmtree(output, ignore_errors=True)
         command("encode", source, "-o", output, "-k", K, "--workers", workers, cores=set(cores[:workers]))
 
-    mosaic = bench.picture(4000, 3000)
+    large = bench.picture(4000, 3000)
     for side in (64, 256, 512):
         for index, (row, column) in enumerate(product(range(10), range(20))):
             bench.file(
-                f"pictures/{index}.png", mosaic.crop((180 * column, 270 * row, 180 * column + side, 270 * row + side))
+                f"pictures/{index}.png", large.crop((180 * column, 270 * row, 180 * column + side, 270 * row + side))
             )
         one, two = seconds(partial(encode, 1)), seconds(partial(encode, 2))
         yield f"200 pictures of {side}x{side}", {"one core": one, "two workers": two, "ratio": one / two}

@@ -1,0 +1,14 @@
+"""A stopwatch. It imports nothing of this project, so a peer's environment can use it too."""
+
+import time
+from collections.abc import Callable
+
+
+def seconds(function: Callable[[], object], budget: float = 0, runs: int = 2) -> float:
+    """The shortest of at least `runs` runs, and of as many more as fit in `budget` seconds."""
+    times: list[float] = []
+    while len(times) < runs or sum(times) < budget:
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return min(times)
