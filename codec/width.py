@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -59,6 +60,7 @@ def find_width(
     batch_size: int = 128,
     learning_rate: float = 3e-3,
     samples: int = 2048,
+    tolerance: float = 0.01,
     seed: int = 0,
     folder: str | PathLike[str] | None = None,
     progress: bool = True,
@@ -66,9 +68,9 @@ def find_width(
     """Train copies of a pair that is too wide for half of `steps`, cut them to the best channels, and train the rest.
 
     Give `k`, or the `coverage` that the kept channels must hold (by default 0.95). `data` holds the samples, or is a
-    function `(count, numpy_generator)` that draws a batch; `targets` default to it. `inputs`, `loss` and `baseline`
-    are as for `rank`, which runs on so many `samples`. `folder` receives the ranking and the plots, and holds
-    checkpoints meanwhile: after an interruption, the same call goes on from them.
+    function `(count, numpy_generator)` that draws a batch; `targets` default to it. `inputs`, `loss`, `baseline` and
+    `tolerance` are as for `rank`, which runs on so many `samples`. `folder` receives the ranking and the plots, and
+    holds checkpoints meanwhile: after an interruption, the same call goes on from them.
     """
     if k is not None and coverage is not None:
         raise CodecError("give k or coverage, not both")
@@ -78,6 +80,8 @@ def find_width(
     check_coverage(coverage)
     for name, number, least in (("steps", steps, 2), ("batch_size", batch_size, 1), ("samples", samples, 1)):
         check_count(name, number, least)
+    if not isinstance(learning_rate, Real) or not 0 < learning_rate < np.inf:
+        raise CodecError(f"the learning rate must be a positive number, not {learning_rate!r}")
     draw = data if callable(data) else _drawer(data, targets, inputs)
     device = placement(decoder, torch.zeros(()))[0]
 
@@ -93,7 +97,8 @@ def find_width(
             shape = tuple(batch.sources.shape)
             raise CodecError(f"the encoder gives no latents for a batch of shape {shape}: {error}") from error
         options |= {"inputs": batch.inputs, "loss": loss, "baseline": baseline, "seed": seed, "progress": progress}
-        return rank(trainee.decoder, latents, batch.targets, **options), batch.sources[:_ENCODED_AT_ONCE]
+        ranking = rank(trainee.decoder, latents, batch.targets, tolerance=tolerance, **options)
+        return ranking, batch.sources[:_ENCODED_AT_ONCE]
 
     wide = trainee_of(copy.deepcopy((encoder, decoder)))
     # A rehearsal, so that a wrong shape or a bottleneck that cannot be pruned is found before the training.

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import safetensors.torch
@@ -14,13 +14,23 @@ import torch
 from torch import nn
 
 from codec.adapter.networks import Networks
-from codec.adapter.training import AutoencoderTrainee
+from codec.adapter.training import AutoencoderTrainee, tier_precedence
 from codec.errors import CodecError
 from codec.header import Header
 from codec.model import Analysis, Model, Request
 from codec.planes import Binariser, MapLatents, Sign, estimate_sizes
+from codec.shapley.ranking import check_count
 
 _LARGEST_SETTING = 1024
+
+
+class Saved(NamedTuple):
+    """What a weights file holds."""
+
+    encoder: nn.Module
+    decoder: nn.Module
+    architecture: dict[str, int]
+    tier: int
 
 
 class Autoencoder(Model):
@@ -38,18 +48,23 @@ class Autoencoder(Model):
 
     binariser: ClassVar[Binariser] = Sign()
 
+    tier: ClassVar[int] = 4
+    """Training teaches the decoder to do without its last channels, in tiers of this many. Streams then keep the tiers
+    in order, and rank within each. With 0, as in the paper, training uses all channels and ranking is free."""
+
     @staticmethod
     @abstractmethod
-    def build(*args: int, **architecture: int) -> tuple[nn.Module, nn.Module]:
+    def build(*args: Any, **architecture: Any) -> tuple[nn.Module, nn.Module]:
         """An untrained encoder and decoder, with `channels` latent channels between them."""
 
     def __init__(self, weights: Path | None = None) -> None:
         super().__init__(weights)
         if weights is None:
             raise CodecError("this model comes without weights; make some with `codec train`, and name their file")
-        architecture, encoder, decoder = self.load(weights)
+        encoder, decoder, architecture, tier = self.load(weights)
         self.networks = Networks(encoder, decoder, architecture["channels"])
-        digest = hashlib.sha256(bytes([self.binariser.bits]))  # a decoder may improve without changing what bits mean
+        self.precedence = tier_precedence(architecture["channels"], tier)
+        digest = hashlib.sha256(f"{self.binariser.bits} {tier}".encode())  # a decoder may improve freely
         digest.update(b"".join(tensor.numpy().tobytes() for _, tensor in sorted(encoder.state_dict().items())))
         self.fingerprint = digest.digest()[:4]
 
@@ -58,7 +73,7 @@ class Autoencoder(Model):
         latents = self._latents(source.shape, source.dtype, maps)
         if callable(request.metric):
             return Analysis(source.shape, latents, estimate_sizes(maps))
-        values = self.networks.values(source, maps, self.binariser)
+        values = self.networks.values(source, maps, self.binariser, self.precedence)
         return Analysis(source.shape, latents, estimate_sizes(maps), values.tolist())
 
     def blank(self, header: Header) -> MapLatents:
@@ -68,25 +83,30 @@ class Autoencoder(Model):
 
     def _latents(self, shape: tuple[int, ...], dtype: np.dtype, maps: np.ndarray | None) -> MapLatents:
         synthesise = partial(self.networks.decode, binariser=self.binariser, shape=shape, dtype=dtype)
-        return MapLatents(self.networks.latent_shape(shape), self.binariser.bits, synthesise, maps)
+        latents = MapLatents(self.networks.latent_shape(shape), self.binariser.bits, synthesise, maps)
+        latents.precedence = self.precedence
+        return latents
 
     @classmethod
-    def export(cls, encoder: nn.Module, decoder: nn.Module, **architecture: int) -> bytes:
+    def export(cls, encoder: nn.Module, decoder: nn.Module, *, tier: int = 0, **architecture: int) -> bytes:
         """The weights file for networks that `build(**architecture)` made, wherever they were trained."""
         state = nn.ModuleDict({"encoder": encoder, "decoder": decoder}).state_dict()
         tensors = {name: tensor.cpu().clone(memory_format=torch.contiguous_format) for name, tensor in state.items()}
-        return safetensors.torch.save(tensors, {"architecture": json.dumps({**cls.architecture, **architecture})})
+        description = {"architecture": {**cls.architecture, **architecture}, "tier": tier}
+        return safetensors.torch.save(tensors, {"autoencoder": json.dumps(description)})
 
     @classmethod
-    def load(cls, weights: Path) -> tuple[dict[str, int], nn.Module, nn.Module]:
-        """The architecture, encoder and decoder in a weights file."""
-
+    def load(cls, weights: Path) -> Saved:
         def build() -> nn.ModuleDict:
             return nn.ModuleDict(dict(zip(("encoder", "decoder"), cls.build(**architecture), strict=True)))
 
         try:
             with safetensors.safe_open(weights, "pt") as file:
-                architecture = cls._checked(json.loads((file.metadata() or {})["architecture"]))
+                if "autoencoder" not in (file.metadata() or {}):
+                    raise ValueError("it describes no autoencoder")
+                description = json.loads(file.metadata()["autoencoder"])
+                architecture, tier = cls._checked(description["architecture"]), description["tier"]
+                check_count("tier", tier, 0, _LARGEST_SETTING)
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it is not iterable)
             with torch.device("meta"):  # the file must hold what it claims before that is allocated
                 shapes = {name: tensor.shape for name, tensor in build().state_dict().items()}
@@ -99,44 +119,44 @@ class Autoencoder(Model):
         with torch.random.fork_rng(devices=()):
             pair = build()
         pair.load_state_dict(tensors)
-        return architecture, pair["encoder"], pair["decoder"]
+        return Saved(pair["encoder"], pair["decoder"], architecture, tier)
 
     @classmethod
     def _checked(cls, architecture: dict[str, int]) -> dict[str, int]:
         if not isinstance(architecture, dict) or architecture.keys() != cls.architecture.keys():
             raise CodecError(f"the architecture must set {', '.join(cls.architecture)}")
         for name, number in architecture.items():
-            if type(number) is not int or not 1 <= number <= _LARGEST_SETTING:
-                raise CodecError(f"{name} must be a whole number from 1 to {_LARGEST_SETTING}, not {number!r}")
+            check_count(name, number, 1, _LARGEST_SETTING)
         return architecture
 
     @classmethod
     def trainee(cls, pictures: Sequence[Path], start: Path | None, settings: Mapping[str, str]) -> AutoencoderTrainee:
-        """The settings are `preset`, those of the architecture, and those of `AutoencoderTrainee`."""
-        chosen = dict(settings)
-        if unknown := sorted(chosen.keys() - {"preset", *cls.architecture, *AutoencoderTrainee.settings}):
-            known = ", ".join(["preset", *cls.architecture, *AutoencoderTrainee.settings])
-            raise CodecError(f"training has no setting {unknown[0]!r}; its settings are: {known}")
+        """The settings are `preset`, `tier`, those of the architecture, and those of `AutoencoderTrainee`."""
+        chosen, known = dict(settings), ["preset", "tier", *cls.architecture, *AutoencoderTrainee.settings]
+        if unknown := sorted(chosen.keys() - known):
+            raise CodecError(f"training has no setting {unknown[0]!r}; its settings are: {', '.join(known)}")
         preset = chosen.pop("preset", None)
         if preset is not None and preset not in cls.presets:
             raise CodecError(f"there is no preset {preset!r}; there are: {', '.join(cls.presets) or 'none'}")
         numbers = {name: _number(name, text) for name, text in chosen.items()}
+        tier = numbers.pop("tier", cls.tier)
+        check_count("tier", tier, 0, _LARGEST_SETTING)
         wanted = dict(cls.presets[preset]) if preset else {}
-        wanted |= {name: numbers.pop(name) for name in cls.architecture if name in numbers}  # type: ignore[misc]
+        wanted |= {name: numbers.pop(name) for name in cls.architecture if name in numbers}
         if start is None:
             architecture = cls._checked({**cls.architecture, **wanted})
             encoder, decoder = cls.build(**architecture)
         else:
-            architecture, encoder, decoder = cls.load(start)
+            encoder, decoder, architecture, _ = cls.load(start)
             if architecture | wanted != architecture:
                 raise CodecError(f"{start.name} has the architecture {architecture}; train from scratch to change it")
-        return AutoencoderTrainee(encoder, decoder, cls.binariser, pictures, architecture, cls.export, **numbers)
+        return AutoencoderTrainee(encoder, decoder, cls.binariser, pictures, architecture, cls.export, tier, **numbers)
 
 
-def _number(name: str, text: str) -> float:
+def _number(name: str, text: str) -> Any:
     kind = AutoencoderTrainee.settings.get(name, int)
     try:
-        if 0 < (number := kind(text)) < float("inf"):
+        if 0 < (number := kind(text)) < float("inf") or name == "tier":
             return number
     except ValueError:
         pass

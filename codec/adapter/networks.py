@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from codec.errors import CodecError
+from codec.model import Precedence
 from codec.planes import Binariser
 from codec.shapley.decoder import LossGame
 from codec.shapley.precedence import PartialOrder
@@ -22,7 +23,7 @@ from codec.shapley.task import Task
 _TILE_PIXELS = 768
 _SMALLEST = 4  # latents a side that the networks are given, since reflected padding needs room
 _LONGEST_REACH = 48
-_CROP_PIXELS, _CROPS = 32, 32
+_CROP_PIXELS, _CROPS = 32, 16
 
 Area = tuple[slice, slice]
 
@@ -74,7 +75,7 @@ class Networks:
                 target[:] = colour.nan_to_num().clamp(0, 1).mul(np.iinfo(dtype).max).round().numpy()
         return pixels
 
-    def values(self, pixels: np.ndarray, maps: np.ndarray, binariser: Binariser) -> np.ndarray:
+    def values(self, pixels: np.ndarray, maps: np.ndarray, binariser: Binariser, precedence: Precedence) -> np.ndarray:
         """Shapley values under squared error, from crops that are spread evenly over the picture."""
         layers = list(self._layers(pixels, maps))
         rows, columns = layers[0][1].shape[1:]
@@ -91,7 +92,7 @@ class Networks:
             latents.append(_extended(torch.from_numpy(binariser.to_latents(levels[:, *area]))[None], [side] * 2))
             targets.append(_extended(as_batch(layer[self._in_pixels(area)]), [side * self.stride] * 2))
         task = Task(self.decoder, torch.cat(latents), torch.cat(targets))
-        return sample_once(LossGame(task, PartialOrder(self.channels)))
+        return sample_once(LossGame(task, PartialOrder(self.channels, precedence)))
 
     def _layers(self, pixels: np.ndarray, latents: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         parts = layers_of(pixels.shape[2])

@@ -1,6 +1,7 @@
 """Training an adapted autoencoder on a folder of pictures."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise, product
 from pathlib import Path
 from typing import ClassVar
 
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from codec.adapter.networks import as_batch, layers_of, stride_of
+from codec.model import Precedence
 from codec.pairs import PairTrainee
 from codec.parallel import parallel_map
 from codec.pictures import read_picture
@@ -16,17 +18,42 @@ from codec.planes import Binariser
 
 _POOL_BYTES = 1 << 29
 _PATCH = 192
+_FLOOR = 1e-6  # about the error of rounding to eight bits
 
 
 class Binarise(nn.Module):
-    """Rounds at random in training, and to the nearest level in evaluation."""
+    """Rounds to the nearest level, as encoding does. In training, half of the samples are rounded at random instead."""
 
     def __init__(self, binariser: Binariser) -> None:
         super().__init__()
         self.binariser = binariser
 
     def forward(self, latents: Tensor) -> Tensor:
-        return self.binariser.straight_through(latents, torch.rand_like(latents) if self.training else 0.5)
+        noise = torch.full_like(latents, 0.5)
+        if self.training:
+            noise[::2].uniform_()
+        return self.binariser.straight_through(latents, noise)
+
+
+def tier_precedence(channels: int, tier: int) -> Precedence:
+    """Each run of `tier` channels comes before the next. With a `tier` of 0, any order will do."""
+    tiers = [range(start, min(start + tier, channels)) for start in range(0, channels, tier)] if tier else []
+    return [pair for earlier, later in pairwise(tiers) for pair in product(earlier, later)]
+
+
+class Cut(nn.Module):
+    """In training, half of the batches lose their last channels, as a stream that is cut does."""
+
+    def __init__(self, tier: int) -> None:
+        super().__init__()
+        self.tier = tier
+
+    def forward(self, latents: Tensor) -> Tensor:
+        if not (self.training and self.tier) or torch.rand(()) < 0.5:
+            return latents
+        samples, channels = latents.shape[:2]
+        positions = (torch.arange(channels) // self.tier + torch.rand(samples, channels)).argsort().argsort()
+        return latents * (positions <= torch.randint(channels, ())).to(latents)[..., None, None]
 
 
 class Crops:
@@ -71,19 +98,24 @@ class AutoencoderTrainee(PairTrainee):
         pictures: Sequence[Path],
         architecture: Mapping[str, int],
         export: Callable[..., bytes],
-        batch: float = 8,
-        crop: float = 48,
+        tier: int,
+        batch: int = 8,
+        crop: int = 48,
         learning_rate: float = 2e-3,
     ) -> None:
         stride = stride_of(encoder.eval(), decoder.eval(), architecture["channels"])
-        self.crops = Crops(pictures, max(int(crop) // stride, 4) * stride)
-        self._architecture, self._export = architecture, export
-        binarised = nn.Sequential(encoder, Binarise(binariser))
-        super().__init__(binarised, decoder, self.crops, int(batch), learning_rate)
+        self.crops = Crops(pictures, max(crop // stride, 4) * stride)
+        self._architecture, self._export, self._tier = architecture, export, tier
+        binarised = nn.Sequential(encoder, Binarise(binariser), Cut(tier))
+        super().__init__(binarised, decoder, self.crops, batch, learning_rate)
         self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
+    def loss(self, random: np.random.Generator, device: torch.device) -> Tensor:
+        """In decibels, or the large errors of batches with few channels would drown the rest."""
+        return 10 * (super().loss(random, device) + _FLOOR).log10()
+
     def export(self) -> bytes:
-        return self.export_pair(self.encoder, self.decoder, self._architecture["channels"])
+        return self._export(self.encoder.get_submodule("0"), self.decoder, tier=self._tier, **self._architecture)
 
     def export_pair(self, encoder: nn.Module, decoder: nn.Module, channels: int) -> bytes:
         """The weights file of this trainee's networks after pruning."""

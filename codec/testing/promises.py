@@ -1,0 +1,139 @@
+"""What every model promises. A function's name is its promise, as a failure reports it."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from codec.decoding import Decoder
+from codec.encoding import encode
+from codec.errors import CodecError
+from codec.shapley.precedence import PartialOrder
+from codec.stream import inspect, truncate
+from codec.testing.trial import Babbler, Player, Recorder, Trial, require, traverse
+
+_CUTS = 12
+
+
+def each_channel_has_a_value_and_a_size(trial: Trial) -> None:
+    ranked = trial.ranked
+    require(min(ranked.sizes) >= 0, "a size is negative")
+    PartialOrder(len(ranked.values), ranked.latents.precedence)
+
+
+def both_sides_make_the_same_traversal(trial: Trial) -> None:
+    _replay(trial, trial.ranked.order)
+
+
+def a_stream_decodes_to_what_was_encoded(trial: Trial) -> None:
+    expected = traverse(trial.unsent(), trial.ranked.order, Recorder()).synthesise()
+    require(trial.same(_decoded(trial, trial.stream), expected), "the decoder's data differs from the encoder's")
+
+
+def any_order_that_keeps_the_precedence_decodes(trial: Trial) -> None:
+    orders = PartialOrder(len(trial.ranked.values), trial.ranked.latents.precedence)
+    order = orders.draw(1, np.random.default_rng(0))[0, 0].argsort().tolist()
+    _replay(trial, order[: max(1, 3 * len(order) // 4)])
+
+
+def copies_are_independent(trial: Trial) -> None:
+    order, recorder = trial.ranked.order, Recorder()
+    half = len(order) // 2
+    sender = traverse(trial.unsent(), order[:half], recorder)
+    receiver = traverse(trial.blank(), order[:half], Player(recorder))
+    before, rest = receiver.synthesise(), Recorder()
+    traverse(sender.copy(), order[half:], rest)
+    traverse(receiver.copy(), order[half:], Player(rest))
+    for side in (sender, receiver):
+        require(trial.same(side.synthesise(), before), "coding into a copy changed the original")
+    traverse(receiver, order[half:], Player(rest))
+
+
+def revealing_a_channel_is_as_good_as_coding_it(trial: Trial) -> None:
+    channels, revealed = trial.ranked.order[: -(-len(trial.ranked.order) // 2)], trial.unsent()
+    for channel in channels:
+        revealed.reveal(channel)
+    coded = traverse(trial.unsent(), channels, Recorder())
+    require(trial.same(revealed.synthesise(), coded.synthesise()), "the two give different data")
+
+
+def every_cut_after_the_header_decodes(trial: Trial) -> None:
+    stream, arriving, fed = trial.stream, Decoder(weights=trial.weights), 0
+    for size in np.linspace(inspect(stream).header_size, len(stream), _CUTS).astype(int):
+        arriving.feed(stream[fed:size])
+        fed = size
+        require(trial.same(arriving.data(), _decoded(trial, stream[:size])), "it matters how the bytes arrived")
+
+
+def the_channels_improve_the_data(trial: Trial) -> None:
+    if psnr := trial.ranked.psnr:
+        none, every = psnr(trial.blank().synthesise()), psnr(_decoded(trial, trial.stream))
+        require(every > none or every == np.inf, f"all channels give {every:.1f} dB, and none {none:.1f} dB")
+
+
+def one_source_gives_one_stream_on_any_thread(trial: Trial) -> None:
+    with ThreadPoolExecutor(2) as pool:
+        streams = list(pool.map(lambda _: encode(trial.source, **trial.options), range(2)))
+    require(streams == [trial.stream] * 2, "encoding again gave other bytes")
+
+
+def k_only_cuts_the_stream(trial: Trial) -> None:
+    if not trial.receiver.fitted:
+        require(encode(trial.source, k=1, **trial.options) == truncate(trial.stream, k=1), "k changed the first bytes")
+
+
+def a_hostile_stream_raises_only_codec_errors(trial: Trial) -> None:
+    header = trial.ranked.header
+    changes: list[dict[str, Any]] = [
+        {},
+        {"channels": header.channels + 1},
+        {"shape": (1,) * len(header.shape)},
+        {"side": header.side[: len(header.side) // 2]},
+        {"side": b"\xff" * (len(header.side) + 1)},
+    ]
+    for change in changes:
+        hostile = replace(header, **change)
+        with suppress(CodecError):
+            latents = trial.receiver.blank(hostile)
+            traverse(latents, PartialOrder(hostile.channels, latents.precedence).valid_order, Babbler()).synthesise()
+
+
+def _replay(trial: Trial, channels: list[int]) -> None:
+    recorder, receiver = Recorder(), trial.blank()
+    sender, player = traverse(trial.unsent(), channels, recorder), Player(recorder)
+    require(trial.receiver.fingerprint == trial.ranked.header.fingerprint, "the same weights give another fingerprint")
+    require(receiver.lanes == sender.lanes, "their lanes differ")
+    require({*receiver.precedence} == {*sender.precedence}, "their precedence differs")
+    traverse(receiver, channels, player)
+    require(not player.waiting, "the decoder asks for fewer batches than the encoder gave")
+    require(trial.same(receiver.synthesise(), sender.synthesise()), "the same symbols give them different data")
+
+
+def _decoded(trial: Trial, stream: bytes) -> Any:
+    decoder, header = Decoder(weights=trial.weights), trial.ranked.header
+    decoder.feed(stream)
+    data = decoder.data()
+    if header.depth:
+        given, wanted = (data.shape, str(data.dtype)), (header.shape, f"uint{header.depth}")
+        require(given == wanted, f"the picture is {given}, not {wanted}")
+    return data
+
+
+PROMISES_OF_EVERY_SOURCE = (
+    each_channel_has_a_value_and_a_size,
+    both_sides_make_the_same_traversal,
+    a_stream_decodes_to_what_was_encoded,
+)
+PROMISES = (
+    *PROMISES_OF_EVERY_SOURCE,
+    any_order_that_keeps_the_precedence_decodes,
+    copies_are_independent,
+    revealing_a_channel_is_as_good_as_coding_it,
+    every_cut_after_the_header_decodes,
+    the_channels_improve_the_data,
+    one_source_gives_one_stream_on_any_thread,
+    k_only_cuts_the_stream,
+    a_hostile_stream_raises_only_codec_errors,
+)

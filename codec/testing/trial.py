@@ -1,0 +1,119 @@
+"""One model on one source, and coders that watch what it does."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from codec.encoding import Ranked, analyse, write_stream
+from codec.model import Latents, Model
+from codec.registry import Weights, load_model
+from codec.targets import Target
+
+_LARGEST_SUM = 1 << 16
+
+
+def require(condition: Any, failure: str) -> None:
+    """Unlike `assert`, this survives `python -O`."""
+    if not condition:
+        raise AssertionError(failure)
+
+
+def sample_pictures() -> Iterator[np.ndarray]:
+    y, x = np.mgrid[:45, :59]
+    waves = [np.sin(x / 7 + phase) * np.cos(y / 9 - phase) for phase in (0, 0.5, 1, 3)]
+    scene = (
+        0.4 + 0.25 * np.dstack(waves) + 0.2 * (x > y)[..., None] + 0.1 * np.random.default_rng(0).random((45, 59, 1))
+    )
+    shallow, deep = (255 * scene).astype(np.uint8), (65535 * scene).astype(np.uint16)
+    yield from (shallow[..., :3], shallow[:1, :1, :3], shallow[:1, :, :3], shallow[:, :2, :1], shallow[:17, :9, :2])
+    yield from (shallow[:16, :16], deep[:13, :21, :3], deep[:8, :8, :1], np.zeros((9, 9, 3), np.uint8))
+
+
+@dataclass
+class Trial:
+    source: Any
+    name: str
+    weights: Weights
+    settings: Mapping[str, Any]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"model": self.name, "weights": self.weights, **self.settings}
+
+    @cached_property
+    def ranked(self) -> Ranked:
+        return analyse(self.source, **self.options)
+
+    @cached_property
+    def stream(self) -> bytes:
+        return write_stream(replace(self.ranked, latents=self.unsent()), self.ranked.order, Target())
+
+    @cached_property
+    def receiver(self) -> Model:
+        """Another instance than the encoder's, as a decoder elsewhere has."""
+        sender = load_model(self.name, self.weights)
+        return type(sender)(sender.weights_path)
+
+    def unsent(self) -> Latents:
+        return self.ranked.latents.copy()
+
+    def blank(self) -> Latents:
+        return self.receiver.blank(self.ranked.header)
+
+    def same(self, first: Any, second: Any) -> bool:
+        """Whether two syntheses agree but for float rounding. Data that is no array is compared by its PSNR."""
+        if isinstance(first, np.ndarray):
+            level = np.iinfo(first.dtype).max // 255 if first.dtype.kind == "u" else 1e-4
+            return first.shape == second.shape and np.allclose(first, second, rtol=0, atol=level)
+        return self.ranked.psnr is None or np.isclose(self.ranked.psnr(first), self.ranked.psnr(second), 0, 0.01)
+
+
+def traverse(latents: Latents, channels: Sequence[int], coder: Any) -> Latents:
+    for channel in channels:
+        for lane in range(latents.lanes):
+            latents.code(channel, lane, coder)
+    return latents
+
+
+class Recorder:
+    """An encoder that checks and keeps each batch."""
+
+    def __init__(self) -> None:
+        self.batches: list[tuple[np.ndarray, np.ndarray]] = []
+
+    def code(self, frequencies: np.ndarray, symbols: np.ndarray | None) -> np.ndarray:
+        require(frequencies.dtype.kind in "iu" and frequencies.ndim == 2, "a prior is not a table of integers")
+        require(frequencies.shape[1] > 1, "a prior has fewer than two columns")
+        require((frequencies > 0).all(), "a prior holds a frequency under 1")
+        require((frequencies.sum(axis=1) <= _LARGEST_SUM).all(), f"a row of a prior sums to over {_LARGEST_SUM:,}")
+        require(np.shape(symbols) == (len(frequencies),), "an encoder must give one symbol for each row of the prior")
+        symbols = np.array(symbols, np.int32)
+        require(((symbols >= 0) & (symbols < frequencies.shape[1])).all(), "a symbol has no column in its prior")
+        self.batches.append((frequencies.copy(), symbols.copy()))
+        return symbols
+
+
+class Player:
+    """A decoder that gives back what a `Recorder` kept, if it is asked the same questions."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self.waiting = recorder.batches[::-1]
+
+    def code(self, frequencies: np.ndarray, symbols: np.ndarray | None) -> np.ndarray:
+        require(self.waiting, "the decoder asks for more batches than the encoder gave")
+        expected, symbols = self.waiting.pop()
+        require(np.array_equal(frequencies, expected), "the decoder's prior differs from the encoder's")
+        return symbols.copy()
+
+
+class Babbler:
+    """A decoder of bytes that no encoder wrote."""
+
+    def __init__(self) -> None:
+        self._random = np.random.default_rng(0)
+
+    def code(self, frequencies: np.ndarray, symbols: np.ndarray | None) -> np.ndarray:
+        return self._random.integers(frequencies.shape[1], size=len(frequencies), dtype=np.int32)
