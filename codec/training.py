@@ -2,6 +2,7 @@
 
 import os
 import time
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -70,18 +71,18 @@ def train(
         raise CodecError(f"cannot write {output}: there is no folder {output.parent}")
     if steps is not None and steps < 1:
         raise CodecError(f"steps must be positive, not {steps}")
+    if not 0 <= seed < 1 << 64:
+        raise CodecError(f"the seed must be from 0 to 2**64 - 1, not {seed}")
     if from_scratch and start is not None:
         raise CodecError("give weights to start from or train from scratch, not both")
     kind = model_class(model)
     pictures = find_pictures(Path(folder))
-    if not pictures:
-        raise CodecError(f"there are no pictures in {folder}")
     start = None if from_scratch else start or next(iter(kind.bundled_weights), None)
     settings = dict(settings or {})
     torch.manual_seed(seed)
     trainee = kind.trainee(pictures, Path(start) if start else None, settings)
     checkpoint = output.with_name(output.name + ".checkpoint")
-    run = f"model {model}, start {start and Path(start).name}, settings {sorted(settings.items())}"
+    run = f"model {model}, start {start and Path(start).name}, settings {sorted(settings.items())}, {_roll(pictures)}"
     with _process_group() as (rank, device):
         optimise(trainee, steps or trainee.default_steps, checkpoint, run, [seed, rank], device, progress)
         if rank == 0:
@@ -91,14 +92,22 @@ def train(
     return output
 
 
+def _roll(pictures: Sequence[Path]) -> str:
+    """Tells one set of pictures from another, wherever their folder has been moved."""
+    listing = repr([(path.name, path.stat().st_size) for path in pictures])
+    return f"{len(pictures)} pictures ({zlib.crc32(listing.encode()):08x})"
+
+
 def optimise(
     trainee: Trainee, steps: int, checkpoint: Path, run: str, seed: list[int], device: torch.device, progress: bool
 ) -> None:
     leader = not distributed.is_initialized() or distributed.get_rank() == 0
     network = trainee.network.to(device)
     optimisers = trainee.optimisers()
-    peaks = [(group, group["lr"]) for optimiser in optimisers for group in optimiser.param_groups]
     done = load_checkpoint(checkpoint, run, network, optimisers) if checkpoint.exists() else 0
+    _check_in_step(done, checkpoint, device)
+    # Loading gives each optimiser new groups, so take them only now.
+    peaks = [(group, group["lr"]) for optimiser in optimisers for group in optimiser.param_groups]
     saved_at, average = time.monotonic(), None
     with progress_bar("training", steps, progress and leader) as update:
         for step in range(done, steps):
@@ -132,6 +141,17 @@ def _process_group() -> Iterator[tuple[int, torch.device]]:
         yield distributed.get_rank(), device
     finally:
         distributed.destroy_process_group()
+
+
+def _check_in_step(done: int, checkpoint: Path, device: torch.device) -> None:
+    """Processes that resumed at different steps would hold different weights, and wait for each other at the end."""
+    if distributed.is_initialized():
+        extremes = torch.tensor([done, -done], device=device)
+        distributed.all_reduce(extremes, distributed.ReduceOp.MAX)
+        if extremes.sum():
+            raise CodecError(
+                f"not every process sees the same {checkpoint}; copy it from the first machine to the rest"
+            )
 
 
 def _average_gradients(network: torch.nn.Module) -> None:
