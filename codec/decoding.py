@@ -1,6 +1,7 @@
 """From a stream, whole or arriving, back to data."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from codec.entropy import lane_decoder
@@ -11,7 +12,7 @@ from codec.lanes import unweave
 from codec.limits import DEFAULT_LIMITS, Limits
 from codec.model import Latents
 from codec.parallel import parallel_map
-from codec.pictures import present
+from codec.pictures.presenting import check_output, present
 from codec.registry import Weights, model_for
 from codec.stream import Stream, as_bytes
 from codec.targets import Target
@@ -36,7 +37,7 @@ class Decoder:
         self._position = 0
         self._seen: set[int] = set()
         self._whole = 0
-        self._partial: Frame | None = None
+        self._awaited = 0  # the stream's size once the frame that has begun to arrive is whole
         self._latents: Latents | None = None
 
     @property
@@ -54,9 +55,10 @@ class Decoder:
         if self.damage is None:
             self._buffer += data
             try:
-                self._advance()
+                with suppress(CutHeaderError):
+                    self._advance()
             except DamagedStreamError as error:
-                self.damage, self._partial = error, None
+                self.damage, self._awaited = error, 0
         self._raise_damage()
 
     def picture(self, output: str = "pil") -> Any:
@@ -69,12 +71,15 @@ class Decoder:
 
     def _synthesise(self, final: bool) -> Any:
         self._raise_damage()
-        if self._latents is None:
-            raise CutHeaderError(f"the stream is cut inside its header, after {len(self._buffer)} bytes")
-        latents = self._latents
-        if self._partial is not None:
-            latents = latents if final else latents.copy()  # the rest of the frame may still come
-            _decode_frames(latents, [self._partial])
+        header, latents = self._open()
+        if len(self._buffer) < self._awaited:
+            fuller = latents if final and not self._salvage else latents.copy()
+            try:
+                _decode_frames(fuller, list(read_frames(header, self._buffer, self._position, self._seen)))
+                latents = fuller
+            except DamagedStreamError:
+                if not self._salvage:
+                    raise
         return latents.synthesise()
 
     def _present(self, data: Any, output: str) -> Any:
@@ -85,35 +90,35 @@ class Decoder:
             raise self.damage
 
     def _advance(self) -> None:
-        if self.header is None:
-            self._open()
-        if self.header is None or self._latents is None:
+        header, latents = self._open()
+        if (
+            len(self._buffer) < self._awaited
+        ):  # reading a long frame anew for each small piece would take quadratic time
             return
-        wanted = self._target.channel_count(self.header) if self._target.k else None
-        frames = read_frames(self.header, self._buffer, self._position, self._seen)
+        frames = read_frames(header, self._buffer, self._position, self._seen)
         whole: list[Frame] = []
-        self._partial = None
         try:
-            while self._whole + len(whole) != wanted and (frame := next(frames, None)):
-                self._check_precedence(self._latents, frame)
+            while self._whole + len(whole) != self._target.k and (frame := next(frames, None)):
+                self._check_precedence(latents, frame)
                 if frame.verified:
                     whole.append(frame)
                 else:
-                    self._partial = frame
+                    self._awaited = frame.end + frame.missing
         except DamagedStreamError:
             if self._salvage:
-                self._absorb(self._latents, whole)
+                self._absorb(latents, whole)
             raise
-        self._absorb(self._latents, whole)
+        self._absorb(latents, whole)
 
-    def _open(self) -> None:
-        try:
-            header, self._position = read_header(bytes(self._buffer), self._limits)
-        except CutHeaderError:
-            return
-        self._target.channel_count(header)
-        self._latents = model_for(header, self._weights).blank(header)
-        self.header = header
+    def _open(self) -> tuple[Header, Latents]:
+        if self.header is None:
+            header, self._position = read_header(self._buffer, self._limits)
+            self._target.channel_count(header)
+            self._latents = model_for(header, self._weights).blank(header)
+            self.header = header
+        if self._latents is None:
+            raise CodecError("the decoder was interrupted inside a channel; feed the stream to a new one")
+        return self.header, self._latents
 
     def _check_precedence(self, latents: Latents, frame: Frame) -> None:
         for earlier, later in latents.precedence:
@@ -154,10 +159,9 @@ def decode(
     A picture comes back as a PIL image, or with `output` as a "numpy" array or a "torch" tensor. `k` reads only the
     first k channels. Damage raises `DamagedStreamError`; with `salvage`, the channels before it are decoded instead.
     """
-    if output not in ("pil", "numpy", "torch"):
-        raise CodecError(f'output must be "pil", "numpy" or "torch", not {output!r}')
+    check_output(output)
     decoder = Decoder(k=k, weights=weights, salvage=salvage, limits=limits)
-    decoder.feed(as_bytes(stream))
+    decoder.feed(as_bytes(stream, limits))
     data = decoder._synthesise(final=True)
     decoder._latents = None  # free them before the picture is copied
     return decoder._present(data, output)

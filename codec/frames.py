@@ -24,8 +24,12 @@ class Frame:
     payload_size: int
     end: int
     """Where the frame stops in the stream."""
-    verified: bool
-    """False for a last frame that was cut: its checksum is missing."""
+    missing: int
+    """Bytes that were cut off. Only a last frame lacks any, and then its checksum is among them."""
+
+    @property
+    def verified(self) -> bool:
+        return not self.missing
 
 
 def length_bits_for(shape: Sequence[int], estimated_sizes: Sequence[float]) -> int:
@@ -62,12 +66,12 @@ def read_frames(header: Header, stream: bytes | bytearray, start: int, seen: set
         payload_end = payload_start + size
         end = payload_end + (4 if size >= _LONG_PAYLOAD else 2)
         body = bytes(stream[start:payload_end])
-        verified = end <= len(stream)
-        if verified:
+        missing = max(0, end - len(stream))
+        if not missing:
             if _checksum(bytes(stream[start - 2 : start]), body, size) != stream[payload_end:end]:
                 raise DamagedStreamError(f"the stream is damaged: the checksum of frame {len(seen) + 1} is wrong")
             seen.add(channel)
-        yield Frame(channel, share, body[head_size + 1 :], size, min(end, len(stream)), verified)
+        yield Frame(channel, share, body[head_size + 1 :], size, end - missing, missing)
         start = end
 
 

@@ -4,10 +4,11 @@ import math
 import zlib
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from typing import cast
 
 import bitstring
 
-from codec.errors import CodecError, CutHeaderError, DamagedStreamError
+from codec.errors import CodecError, CutHeaderError, DamagedStreamError, LimitError
 from codec.limits import Limits
 
 MAGIC = b"\x89SH"
@@ -18,6 +19,7 @@ _DEPTHS = (0, 8, 16)
 _MAX_AXES = 8
 _SHORT, _LONG = 1, 4  # bytes of the body's length: `_ESCAPE` in the short form announces the long one
 _ESCAPE = 255
+_ROOM_FOR_FIELDS = 4096
 
 
 @dataclass(frozen=True)
@@ -46,22 +48,22 @@ class Header:
         return checked + zlib.crc32(checked).to_bytes(4)
 
 
-def short_check(data: bytes) -> int:
+def short_check(data: bytes | bytearray) -> int:
     """One byte that tells a damaged length from a cut stream."""
     return zlib.crc32(data) & 0xFF
 
 
-def read_header(stream: bytes, limits: Limits) -> tuple[Header, int]:
+def read_header(stream: bytes | bytearray, limits: Limits) -> tuple[Header, int]:
     """The header of a stream, and its size in bytes."""
     start, size = _read_opening(stream)
-    if size > limits.metadata + limits.weights + 4096:
-        limits.check("weights", size - limits.metadata)
+    if size > limits.metadata + limits.weights + _ROOM_FOR_FIELDS:
+        raise LimitError(f"a header of {size:,} bytes is over the metadata and weights limits; raise one to allow it")
     end = start + size
     _require(stream, end + 4)
     if zlib.crc32(stream[:end]) != int.from_bytes(stream[end : end + 4]):
         raise DamagedStreamError("the header is damaged: its checksum is wrong")
     try:
-        header = _unpack(stream[start:end])
+        header = _unpack(bytes(stream[start:end]))
     except (bitstring.ReadError, ValueError, IndexError) as error:
         raise DamagedStreamError(f"the header is malformed: {error}") from error
     check_limits(header, limits)
@@ -75,7 +77,7 @@ def check_limits(header: Header, limits: Limits) -> None:
     limits.check("weights", len(header.side))
 
 
-def _read_opening(stream: bytes) -> tuple[int, int]:
+def _read_opening(stream: bytes | bytearray) -> tuple[int, int]:
     """Where the header's body starts, and its size."""
     if not MAGIC.startswith(stream[: len(MAGIC)]):
         raise CodecError("this is not a shapley-codec stream: it does not start with the format's signature")
@@ -90,7 +92,7 @@ def _read_opening(stream: bytes) -> tuple[int, int]:
     return at + width + 1, int.from_bytes(stream[at : at + width])
 
 
-def _require(stream: bytes, size: int) -> None:
+def _require(stream: bytes | bytearray, size: int) -> None:
     if len(stream) < size:
         raise CutHeaderError(f"the stream is cut inside its header, after {len(stream)} bytes")
 
@@ -104,9 +106,11 @@ def _pack_number(number: int) -> bitstring.Bits:
 def _unpack(body: bytes) -> Header:
     reader = bitstring.Reader(bitstring.Bits.from_bytes(body[:128]))
 
+    def unsigned(width: int) -> int:
+        return cast(int, reader.read_value(f"u{width}")) if width else 0
+
     def number() -> int:
-        width = reader.read_value("u5")
-        return reader.read_value(f"u{width}") if width else 0
+        return unsigned(unsigned(5))
 
     depth, channels, length_bits, axes = _DEPTHS[number()], number(), number(), number()
     if not (channels and 8 <= length_bits <= 48 and 1 <= axes <= _MAX_AXES):

@@ -97,5 +97,5 @@ def _load(group: str, noun: str, name: str) -> Any:
         raise CodecError(f"{rivals} claim the {noun} name {name!r}; uninstall all but one")
     try:
         return claims[0].load()
-    except Exception as error:  # a plugin's import can fail in any way, and must break only that plugin
+    except (Exception, SystemExit) as error:  # an import can fail in any way, and must break only that plugin
         raise CodecError(f"the {noun} {name!r} ({_describe(claims[0])}) failed to import: {error!r}") from error

@@ -1,18 +1,24 @@
 """What can be done to a stream without its model: looking inside it and cutting it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from io import TextIOBase
 from itertools import islice
 from os import PathLike
 from pathlib import Path
+from typing import IO
 
-from codec.errors import CodecError
+from codec.errors import CodecError, CutHeaderError
+from codec.files import reporting
 from codec.frames import read_frames
 from codec.header import Header, read_header
 from codec.limits import DEFAULT_LIMITS, Limits
 from codec.targets import Target
 
-Stream = bytes | bytearray | memoryview | str | PathLike[str]
-"""A stream's bytes, or the path of a file that holds them."""
+Stream = bytes | bytearray | memoryview | str | PathLike[str] | IO[bytes]
+"""A stream's bytes, or a file that holds them: its path, or the file open for reading."""
+
+_OPENING = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -53,20 +59,24 @@ class StreamInfo:
         return self.size > self.header_size + sum(channel.size for channel in self.channels if channel.verified)
 
 
-def as_bytes(stream: Stream) -> bytes:
+def as_bytes(stream: Stream, limits: Limits = DEFAULT_LIMITS) -> bytes:
+    """All of a stream. A file is not read to its end if its opening shows that it is foreign or over a limit."""
     if isinstance(stream, bytes | bytearray | memoryview):
         return bytes(stream)
-    if not isinstance(stream, str | PathLike):
-        raise CodecError(f"a stream is bytes or a path, not {type(stream).__name__}")
-    try:
-        return Path(stream).read_bytes()
-    except OSError as error:
-        raise CodecError(f"cannot read {stream}: {error.strerror}") from error
+    if isinstance(stream, str | PathLike):
+        with reporting("read", stream), Path(stream).open("rb") as file:
+            return as_bytes(file, limits)
+    if not hasattr(stream, "read") or isinstance(stream, TextIOBase):
+        raise CodecError(f"a stream is bytes, a path or a binary file, not {type(stream).__name__}")
+    opening = stream.read(_OPENING)
+    with suppress(CutHeaderError):
+        read_header(opening, limits)
+    return opening + stream.read()
 
 
 def inspect(stream: Stream, *, limits: Limits = DEFAULT_LIMITS) -> StreamInfo:
     """Describe a stream and verify its checksums, without decoding it."""
-    data = as_bytes(stream)
+    data = as_bytes(stream, limits)
     header, header_size = read_header(data, limits)
     channels, start = [], header_size
     for frame in read_frames(header, data, header_size, set()):
@@ -85,7 +95,7 @@ def truncate(
 ) -> bytes:
     """The start of a stream: at most `k` channels, `max_bytes` bytes or `bpp` bits a pixel. What stays is verified."""
     target = Target(k, max_bytes, bpp)
-    data = as_bytes(stream)
+    data = as_bytes(stream, limits)
     header, header_size = read_header(data, limits)
     data = data[: target.byte_count(header, header_size)]
     count = target.channel_count(header)

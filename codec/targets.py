@@ -7,6 +7,8 @@ from numbers import Integral, Real
 from codec.errors import CodecError
 from codec.header import Header
 
+_MOST_BPP = 2.0**64  # more than any stream has, and far from overflowing
+
 
 @dataclass(frozen=True)
 class Target:
@@ -23,7 +25,7 @@ class Target:
             raise CodecError(f"give one target at most, not {' and '.join(given)}")
         for name, value in given.items():
             kind, noun = (Integral, "whole number") if name in ("k", "max_bytes") else (Real, "number")
-            if isinstance(value, bool) or not isinstance(value, kind) or not 0 < float(value) < math.inf:
+            if isinstance(value, bool) or not isinstance(value, kind) or value <= 0 or not value < math.inf:
                 raise CodecError(f"{name} must be a positive {noun}, not {value!r}")
 
     def channel_count(self, header: Header) -> int:
@@ -32,7 +34,9 @@ class Target:
         return int(self.k or header.channels)
 
     def byte_count(self, header: Header, header_size: int) -> int | None:
-        size = self.max_bytes if self.bpp is None else int(self.bpp * math.prod(header.shape[:2]) / 8)
+        size = None if self.max_bytes is None else int(self.max_bytes)
+        if self.bpp is not None:
+            size = int(min(float(self.bpp), _MOST_BPP) * math.prod(header.shape[:2]) / 8)
         if size is not None and size < header_size:
             raise CodecError(f"a size of {size:,} bytes is unreachable: the header alone takes {header_size:,}")
         return size

@@ -4,19 +4,18 @@ import logging
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import IO, Any
+from typing import Any
 
 import codec
 from codec.batch.locations import Local, Location
-from codec.errors import CodecError, CutHeaderError, DamagedStreamError
+from codec.errors import CodecError, DamagedStreamError
 from codec.header import read_header
 from codec.limits import Limits
 from codec.metadata import Metadata
+from codec.stream import as_bytes
 
 SUFFIX = ".shc"
-_OPENING = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,7 @@ class Decode(Operation):
         from codec.pictures.writing import TIFF_ONLY_MODES, picture_file
 
         with source.open() as file:
-            stream = read_stream(file, self.limits)
+            stream = as_bytes(file, self.limits)
         header, _ = read_header(stream, self.limits)
         if not header.depth:
             raise CodecError(f"this is a stream of the model {header.model!r}, not a picture; try `codec render`")
@@ -116,18 +115,10 @@ class Decode(Operation):
 class Truncate(Operation):
     def run(self, source: Location) -> Product:
         with source.open() as file:
-            return Product(codec.truncate(read_stream(file, self.limits), limits=self.limits, **self.options))
+            return Product(codec.truncate(file, limits=self.limits, **self.options))
 
     def output_names(self, name: str, siblings: Collection[str]) -> dict[str, str]:
         return {SUFFIX: name}
-
-
-def read_stream(file: IO[bytes], limits: Limits) -> bytes:
-    """All of a stream, unless its first bytes already show that it is foreign or over a limit."""
-    opening = file.read(_OPENING)
-    with suppress(CutHeaderError):
-        read_header(opening, limits)
-    return opening + file.read()
 
 
 def parse_settings(model: str, texts: Mapping[str, str]) -> dict[str, Any]:

@@ -8,13 +8,13 @@ from typing import Any
 
 import codec
 from codec.batch.locations import locate
-from codec.batch.operations import read_stream
 from codec.cli import Handler
 from codec.cli.options import add_limits, limits_of
 from codec.cli.terminal import printable
 from codec.errors import CodecError
 from codec.limits import Limits
 from codec.metadata import Metadata
+from codec.stream import StreamInfo
 
 
 def inspect(parser: ArgumentParser) -> Handler:
@@ -26,14 +26,13 @@ def inspect(parser: ArgumentParser) -> Handler:
     def run(arguments: Namespace) -> None:
         limits = limits_of(arguments)
         with locate(arguments.source).open() as file:
-            facts = _facts(read_stream(file, limits), limits)
+            facts = _facts(codec.inspect(file, limits=limits), limits)
         print(json.dumps(facts, indent=2) if arguments.json else "\n".join(map(printable, _report(facts))))
 
     return run
 
 
-def _facts(stream: bytes, limits: Limits) -> dict[str, Any]:
-    info = codec.inspect(stream, limits=limits)
+def _facts(info: StreamInfo, limits: Limits) -> dict[str, Any]:
     header, picture = info.header, None
     if header.depth:
         metadata = Metadata.unpack(header.metadata, info.shape[2], header.depth, limits)

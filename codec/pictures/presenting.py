@@ -18,8 +18,7 @@ def present(pixels: np.ndarray, metadata: bytes, output: str = "pil", limits: Li
 
     An array or a tensor may share memory with `pixels`.
     """
-    if output not in OUTPUTS:
-        raise CodecError(f"output must be one of {', '.join(OUTPUTS)}, not {output!r}")
+    check_output(output)
     described = Metadata.unpack(metadata, pixels.shape[2], 8 * pixels.itemsize, limits)
     samples = restore(pixels, described)
     if output == "pil":
@@ -29,6 +28,11 @@ def present(pixels: np.ndarray, metadata: bytes, output: str = "pil", limits: Li
     import torch
 
     return torch.from_numpy(np.require(np.moveaxis(samples, -1, 0), requirements=["C", "W"]))
+
+
+def check_output(output: str) -> None:
+    if output not in OUTPUTS:
+        raise CodecError(f"output must be one of {', '.join(OUTPUTS)}, not {output!r}")
 
 
 def restore(pixels: np.ndarray, metadata: Metadata) -> np.ndarray:

@@ -58,7 +58,7 @@ class ShcImageFile(ImageFile.ImageFile):
             raise ValueError("the image's file is closed")
         self.fp.seek(self._start)
         try:
-            return function(self.fp.read(), **options)
+            return function(self.fp, **options)
         except CodecError as error:
             raise UnreadableStreamError(str(error)) from error
 
