@@ -1,8 +1,8 @@
 """What a stream says of a picture besides its samples. docs/pictures.md has the layout."""
 
+import lzma
 import math
 import struct
-import zlib
 from dataclasses import dataclass, fields
 
 from codec.errors import DamagedStreamError
@@ -16,7 +16,12 @@ _COMPONENTS = {"1": 1, "LA": 1, "RGBA": 3, "CMYK": 4, "LAB": 3, "I": 1, "F": 1}
 _MODES = ("", *_COMPONENTS)
 _PART = struct.Struct(">BI")
 _SPAN = struct.Struct(">dd")
-_RAW_DEFLATE = -15  # the header's checksum makes zlib's redundant
+_WINDOW = 1 << 16
+# Most of a profile is smooth curves of 16-bit numbers: differencing them once or twice more than halves its size.
+_FILTERS = [
+    [{"id": lzma.FILTER_DELTA, "dist": 2}] * order + [{"id": lzma.FILTER_LZMA2, "dict_size": _WINDOW}]
+    for order in range(3)
+]
 _LARGEST = {"I": 2.0**31, "F": 3.4028235e38}
 
 
@@ -41,7 +46,7 @@ class Metadata:
         body = b"".join(_PART.pack(tag, len(part)) + part for tag, part in enumerate(parts) if part)
         if not body and not self.mode:
             return b""
-        return bytes([_MODES.index(self.mode)]) + (body and zlib.compress(body, 9, _RAW_DEFLATE))
+        return bytes([_MODES.index(self.mode)]) + (body and _compress(body))
 
     @classmethod
     def unpack(cls, packed: bytes, components: int, depth: int, limits: Limits) -> "Metadata":
@@ -49,9 +54,9 @@ class Metadata:
         if not packed:
             return cls()
         try:
-            metadata = cls(_MODES[packed[0]], **_read_parts(packed[1:], limits))
+            metadata = cls(_MODES[packed[0]], **_read_parts(packed[1:], limits) if packed[1:] else {})
             metadata._check(components, depth)
-        except (IndexError, ValueError, struct.error, zlib.error) as error:
+        except (IndexError, ValueError, struct.error, lzma.LZMAError) as error:
             raise DamagedStreamError(f"the picture's metadata is malformed: {error}") from error
         return metadata
 
@@ -100,14 +105,20 @@ def pack_span(low: float, high: float) -> bytes:
     return _SPAN.pack(low, high)
 
 
+def _compress(body: bytes) -> bytes:
+    def packed(data: bytes, order: int) -> bytes:
+        return bytes([order]) + lzma.compress(data, lzma.FORMAT_RAW, filters=_FILTERS[order])
+
+    best = min((packed(body[:_WINDOW], order) for order in range(len(_FILTERS))), key=len)
+    return best if len(body) <= _WINDOW else packed(body, best[0])
+
+
 def _read_parts(compressed: bytes, limits: Limits) -> dict[str, bytes]:
-    inflater = zlib.decompressobj(_RAW_DEFLATE)
+    expander = lzma.LZMADecompressor(lzma.FORMAT_RAW, filters=_FILTERS[compressed[0]])
+    expander.decompress(compressed[1:], 0)  # it keeps the input, and expands only as much as is asked for
 
     def read(size: int) -> bytes:
-        nonlocal compressed
-        data = inflater.decompress(compressed, size) if size else b""
-        compressed = inflater.unconsumed_tail
-        return data
+        return b"" if expander.eof else expander.decompress(b"", size)
 
     parts: dict[str, bytes] = {}
     while opening := read(_PART.size):

@@ -80,7 +80,7 @@ def _naming_the_cause(kind: str) -> Iterator[None]:
     except Image.DecompressionBombError as error:
         raise LimitError(f"pixels: {error} Raise the pixels limit and PIL.Image.MAX_IMAGE_PIXELS.") from error
     except Exception as error:  # the readers of forty formats agree on no narrower type
-        raise CodecError(f"cannot read this {kind} file: {error or type(error).__name__}") from error
+        raise CodecError(f"cannot read this {kind} file: {str(error) or type(error).__name__}") from error
 
 
 def _why_unidentified(file: IO[bytes]) -> str:

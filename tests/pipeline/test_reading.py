@@ -1,10 +1,8 @@
 """Reading and presenting pictures, with no model in between."""
 
 import io
-import struct
 import subprocess
 import sys
-import zlib
 
 import imagecodecs
 import numpy as np
@@ -230,8 +228,21 @@ def test_limits_are_checked_before_the_pixels_are_read(photo):
 
 
 def test_a_metadata_bomb_is_refused_from_its_stated_size():
+    bomb = Metadata(profile=bytes(1 << 20)).pack(Limits())
+    assert Metadata.unpack(bomb, 3, 8, Limits()).profile == bytes(1 << 20)
     with pytest.raises(LimitError, match="metadata"):
-        Metadata.unpack(b"\0" + zlib.compress(struct.pack(">BI", 1, 1 << 31), 9, -15), 3, 8, Limits())
+        Metadata.unpack(bomb, 3, 8, Limits(metadata=1 << 19))
+
+
+@given(st.binary(), st.binary(), st.binary())
+def test_metadata_round_trips(profile, exif, xmp):
+    metadata = Metadata("CMYK", profile=profile, exif=exif, xmp=xmp)
+    assert Metadata.unpack(metadata.pack(Limits()), 4, 8, Limits()) == metadata
+
+
+def test_a_profiles_curves_compress_well():
+    curve = (np.linspace(0, 1, 1024) ** 2.2 * 65535).astype(">u2").tobytes()
+    assert len(Metadata(profile=curve).pack(Limits())) < len(curve) / 3
 
 
 @pytest.mark.parametrize(
