@@ -118,11 +118,15 @@ class ClusterWorkers:
         try:
             import distributed
         except ImportError as error:
-            raise CodecError("--scheduler needs Dask: pip install 'shapley-codec[cluster]'") from error
+            raise CodecError("--scheduler needs Dask: install this package with its extra, [cluster]") from error
         try:
             self._client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise CodecError(f"cannot reach a Dask scheduler at {address}: {error}") from error
+
+    @property
+    def count(self) -> int:
+        return len(self._client.nthreads())
 
     def run(self, tasks: Iterable[Task]) -> Iterator[tuple[Task, Any]]:
         from distributed import KilledWorker, as_completed

@@ -22,6 +22,8 @@ def convert_folder(operation: Operation, source: Stored, arguments: Namespace) -
     count = max(1, min(arguments.workers or thread_count(), len(names)))
     workers = ClusterWorkers(arguments.scheduler) if arguments.scheduler else LocalWorkers(count)
     with closing(workers):
+        if isinstance(workers, ClusterWorkers) and not workers.count:
+            tell("codec: waiting for a worker to join the cluster")
         suffixes = workers.ask(operation.batch_suffixes)  # so this process need not load the model
         if suffixes is None:
             return None
