@@ -1,0 +1,59 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import codec
+from codec import decoding
+
+
+@pytest.fixture
+def pixels(photo, stripes):
+    return photo[:12, :12]
+
+
+@pytest.fixture
+def planes(pixels):
+    return codec.encode(pixels, model="stripes")
+
+
+def test_single_bytes_do_not_make_it_read_a_frame_again_and_again(planes, pixels, monkeypatch):
+    read, frames = decoding.read_frames, []
+    monkeypatch.setattr(decoding, "read_frames", lambda *given: (frames.append(f) or f for f in read(*given)))
+    decoder = codec.Decoder()
+    for byte in planes:
+        decoder.feed(bytes([byte]))
+    assert np.array_equal(decoder.picture(), pixels) and len(frames) <= 2 * 8
+
+
+def test_channels_past_k_are_ignored_even_if_damaged(planes, pixels):
+    decoder = codec.Decoder(k=3)
+    decoder.feed(codec.truncate(planes, k=3) + bytes(range(99)))
+    assert decoder.k == 3 and np.array_equal(decoder.picture(), pixels & 0xE0)
+
+
+def test_damage_is_raised_again_until_the_decoder_is_dropped(planes):
+    decoder = codec.Decoder()
+    for call in (
+        lambda: decoder.feed(planes[:-1] + bytes([planes[-1] ^ 1])),
+        lambda: decoder.feed(b""),
+        decoder.picture,
+    ):
+        with pytest.raises(codec.DamagedStreamError, match="frame 8"):
+            call()
+
+
+def test_salvage_outlives_any_flipped_bit_of_a_partial_frame(planes, pixels):
+    start, end = (len(codec.truncate(planes, k=k)) for k in (3, 4))
+    cut = int.from_bytes(planes[: end - 9], "little")
+    for bit in range(8 * start, 8 * start + 100):
+        damaged = (cut ^ 1 << bit).to_bytes(end - 9, "little")
+        assert np.array_equal(codec.decode(damaged, salvage=True, output="numpy") & 0xE0, pixels & 0xE0)
+
+
+def test_asking_for_a_picture_names_the_real_obstacle(planes):
+    decoder = codec.Decoder()
+    header = replace(codec.inspect(planes).header, model="nothing").to_bytes()
+    for call in (lambda: decoder.feed(header), decoder.picture):
+        with pytest.raises(codec.CodecError, match="'nothing' is not installed"):
+            call()
