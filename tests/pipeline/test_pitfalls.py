@@ -3,6 +3,7 @@
 import io
 import subprocess
 import sys
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -168,3 +169,19 @@ def test_a_huge_header_is_refused_before_the_model_is_loaded(stream):
         with pytest.raises(codec.LimitError, match="pixels"):
             function(header)
     assert codec.inspect(header, limits=codec.Limits(pixels=1 << 32)).shape == (65535, 65535, 3)
+
+
+def test_memory_grows_slowly_enough_for_24_megapixels(stream):
+    """Arrays are counted here, and `benchmarks.interfaces` measures whole processes."""
+
+    def peak(rows):
+        pixels = np.tile(data.astronaut(), (rows, 2, 1))
+        tracemalloc.start()
+        try:
+            codec.decode(codec.encode(pixels, k=4))
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(1)  # kernels load
+    assert (peak(3) - peak(1)) / (4 * 512**2) * 24e6 < 1.3e9

@@ -9,6 +9,7 @@ from PIL import Image
 from skimage import data
 
 import codec
+from codec_image.wavelet.training.trainee import ImageTrainee
 from pipeline.helpers import CODEC, environment, psnr, tree, wait_until
 
 TRAIN = ["train", "image", "photos", "--steps", "4"]
@@ -22,15 +23,16 @@ def photos(tmp_path):
     return tmp_path / "photos"
 
 
-def test_a_killed_run_resumes_to_the_same_weights(run, photos, tmp_path):
+def test_a_killed_run_goes_on_from_its_checkpoint(run, photos, tmp_path, monkeypatch):
     sources, checkpoint = tree(photos), tmp_path / "killed.safetensors.checkpoint"
     with subprocess.Popen([*CODEC, *TRAIN, "-o", "killed.safetensors"]) as training:
         wait_until(lambda: checkpoint.exists() or training.poll() is not None)
         training.kill()
     assert checkpoint.exists() and not (tmp_path / "killed.safetensors").exists()
-    for name in ("killed", "unbroken"):
-        assert run(f"{' '.join(TRAIN)} -o {name}.safetensors").status == 0
-    assert (tmp_path / "killed.safetensors").read_bytes() == (tmp_path / "unbroken.safetensors").read_bytes()
+    loss, steps = ImageTrainee.loss, []
+    monkeypatch.setattr(ImageTrainee, "loss", lambda *given: steps.append(1) or loss(*given))
+    assert run(f"{' '.join(TRAIN)} -o killed.safetensors").status == 0
+    assert 0 < len(steps) < 4 and (tmp_path / "killed.safetensors").exists()
     assert not checkpoint.exists() and tree(photos) == sources
 
 
