@@ -31,8 +31,8 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # a forked child inherits the pool but not its threads
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`list(map(function, items))` on every core. The caller works too, so a busy pool never blocks it."""
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], threaded: bool = True) -> list[Result]:
+    """`list(map(function, items))` on every core, if `threaded`. The caller works too: a busy pool never blocks it."""
     jobs = list(enumerate(items))[::-1]
     results: list = [None] * len(jobs)
     lock = threading.Lock()
@@ -49,7 +49,7 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
             with lock:
                 jobs.clear()  # after a failure, the other threads stop too
 
-    helpers = [_pool().submit(work) for _ in range(min(thread_count(), len(jobs)) - 1)]
+    helpers = [_pool().submit(work) for _ in range(min(thread_count(), len(jobs)) - 1 if threaded else 0)]
     try:
         work()
     finally:

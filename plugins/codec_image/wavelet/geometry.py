@@ -6,7 +6,7 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from codec_image.wavelet.kernels.prior import CHILD_TAP, PARENT_TAP, TAPS
+from codec_image.wavelet.kernels.features import CHILD_TAP, PARENT_TAP, TAPS
 from codec_image.wavelet.kernels.simd import MASK_WIDTH
 from codec_image.wavelet.kernels.state import BAND, GAP, GAP_ROWS, GUIDE_MARGIN, Geometry
 from codec_image.wavelet.weights import LEVELS, Weights
@@ -70,12 +70,13 @@ def layout(weights: Weights, height: int, width: int, components: int) -> Layout
     ]
     index = {key: position for position, key in enumerate(keys)}
     rows = []
-    room = guide_room = guide = 0
+    guides: dict[tuple[int, int], int] = {}
+    room = guide_room = 0
     for component, level, orientation in keys:
         (quad_height, quad_width), (full_height, full_width) = sizes[level], sizes[level - 1]
         stride, guide_stride, role = quad_width + GAP, quad_width + 2 * GUIDE_MARGIN, roles[component]
         if orientation == (0 if level == LEVELS else 1):
-            guide = guide_room + GUIDE_MARGIN * (guide_stride + 1)
+            guides[component, level] = guide_room + GUIDE_MARGIN * (guide_stride + 1)
             guide_room += (quad_height + 2 * GUIDE_MARGIN) * guide_stride
         rows.append(
             (
@@ -90,7 +91,7 @@ def layout(weights: Weights, height: int, width: int, components: int) -> Layout
                 weights.steps[level, orientation],
                 index.get((component, level + 1, orientation), -1),
                 index.get((component, level - 1, orientation), -1),
-                *(guide, guide_stride),
+                *(guides[component, level], guides[0, level], guide_stride),
             )
         )
         room += (quad_height + 2 * GAP_ROWS) * stride + GAP

@@ -31,8 +31,8 @@ def synthesise(
     lowpass = np.empty((count, *sizes[LEVELS]), np.int32)
     typical = dict.fromkeys(colour_sets(count), math.inf)
     for level in range(LEVELS, 0, -1):
-        each = parallel_map if lowpass[0].size >= _THREADED_FROM else _serial_map
-        known, unknown = _gather(tiles, level, lowpass.shape, each)
+        threaded = lowpass[0].size >= _THREADED_FROM
+        known, unknown = _gather(tiles, level, lowpass.shape, threaded)
         quads = np.empty(known.shape, np.int32)
         for members, coarser in typical.items():
             part = slice(members.start, members.stop)
@@ -50,16 +50,12 @@ def synthesise(
                 quads[part, 0] = lowpass[part]
         del known, unknown
         lowpass = np.empty((count, *sizes[level - 1]), np.int32)
-        each(lambda pair: merge(*pair, weights.lifting), zip(quads, lowpass, strict=True))
+        parallel_map(lambda pair: merge(*pair, weights.lifting), zip(quads, lowpass, strict=True), threaded)
     return lowpass
 
 
-def _serial_map(function: Callable, items: object) -> list:
-    return [function(item) for item in items]  # type: ignore[attr-defined]
-
-
 def _gather(
-    tiles: Sequence[TileLatents], level: int, shape: tuple[int, ...], each: Callable
+    tiles: Sequence[TileLatents], level: int, shape: tuple[int, ...], threaded: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """One level's latents from all the tiles, and how many planes of each are unknown."""
     known, unknown = (np.zeros((shape[0], 4, *shape[1:]), kind) for kind in (np.int16, np.uint8))
@@ -67,7 +63,7 @@ def _gather(
     def gather_tile(tile: TileLatents) -> None:
         export(tile.layout.geometry, tile.state, level, known, unknown, tile.box.top >> level, tile.box.left >> level)
 
-    each(gather_tile, tiles)
+    parallel_map(gather_tile, tiles, threaded)
     return known, unknown
 
 

@@ -2,20 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from codec.model import Coder
 from codec_image.wavelet.geometry import Box, Layout, layout
 from codec_image.wavelet.kernels.dense import aligned_zeros
+from codec_image.wavelet.kernels.features import CHUNK, CONTEXT
 from codec_image.wavelet.kernels.latents import refresh_guide
-from codec_image.wavelet.kernels.prior import CHUNK, CONTEXT, SCRATCH
-from codec_image.wavelet.kernels.state import REFINE, Batch, Tile
-from codec_image.wavelet.kernels.sweeps import advance, open_plane
+from codec_image.wavelet.kernels.prior import SCRATCH
+from codec_image.wavelet.kernels.state import Batch, Tile
+from codec_image.wavelet.kernels.sweeps import PLACES_OVERHANG, advance, open_plane
+from codec_image.wavelet.kernels.turnstile import TURNSTILE
 from codec_image.wavelet.weights import Weights
 
 Exchange = Callable[[Batch, int, int], np.ndarray]
-"""Given a batch, its sweep and its number of decisions, gives their symbols, or fewer where the stream was cut."""
+"""Given a batch, its last sweep and its number of decisions, gives their symbols, or fewer where the stream was cut."""
 
 _NO_SYMBOLS = np.empty(0, np.int32)
 
@@ -48,58 +51,63 @@ class TileLatents:
 
     def code(self, channel: int, coder: Coder) -> None:
         encoding = len(self.state.truth) > 0
-        sweeps = self.weights.rules.sweeps
-        alphabets = np.where((sweeps["flag"] == REFINE) | (sweeps["block"] > 0), 2, 3).tolist()
 
         def exchange(batch: Batch, turn: int, count: int) -> np.ndarray:
-            frequencies = batch.frequencies[: count * alphabets[turn]].reshape(count, -1)
+            frequencies = batch.frequencies[: count * self.weights.alphabets[turn]].reshape(count, -1)
             return coder.code(frequencies, batch.symbols[:count] if encoding else None)
 
-        self.traverse(channel, exchange, with_prior=True, with_guides=True)
+        self.traverse(channel, exchange, with_prior=True, with_guides=True, run_ahead=encoding)
 
     def reveal(self, channel: int) -> None:
-        self.traverse(channel, lambda batch, turn, count: batch.symbols[:count], with_prior=False, with_guides=False)
+        self.traverse(channel, lambda batch, turn, count: batch.symbols[:count], run_ahead=True)
 
-    def traverse(self, channel: int, exchange: Exchange, *, with_prior: bool, with_guides: bool) -> None:
+    def traverse(
+        self,
+        channel: int,
+        exchange: Exchange,
+        *,
+        with_prior: bool = False,
+        with_guides: bool = False,
+        run_ahead: bool = False,
+    ) -> None:
         weights, geometry, state = self.weights, self.layout.geometry, self.state
         group, first, last = weights.channels[channel].tolist()
-        highest = int(state.planes[geometry.bands["group"] == group].max(initial=0))
+        members = geometry.bands["group"] == group
+        highest = int(state.planes[members].max(initial=0))
         batch = self._batch()
+        step = partial(advance, geometry, state, weights.rules, batch)
         for stage in range(min(first, 2 * highest), last - 1, -1):
             plane, likely = divmod(stage, 2)
             if likely:
                 open_plane(geometry, state, group, plane)
-            if with_guides and (likely or stage == first):
-                self._refresh_guides(group)
-            turn, stop = (0, weights.likely_sweeps) if likely else (weights.likely_sweeps, len(weights.rules.sweeps))
-            symbols, cut = _NO_SYMBOLS, False
-            while True:
-                turn, count = advance(
-                    geometry, state, weights.rules, batch, symbols, group, plane, turn, stop, with_prior
-                )
-                if cut:
+            if likely and with_guides:
+                self._refresh_guides(int(geometry.bands["level"][members].min()))
+            turn, stop = (0, weights.likely_sweeps) if likely else (weights.likely_sweeps, len(weights.alphabets))
+            turn, count = step(_NO_SYMBOLS, group, plane, turn, stop, with_prior, run_ahead)
+            while count:
+                symbols = exchange(batch, turn - 1, count)
+                if len(symbols) < count:
+                    step(symbols, group, plane, turn, turn, with_prior, run_ahead)  # absorb what arrived, and no more
                     return
-                if not count:
-                    break
-                symbols = exchange(batch, turn, count)
-                turn += 1
-                if cut := len(symbols) < count:
-                    stop = turn  # absorb what arrived, and select no more
+                turn, count = step(
+                    _NO_SYMBOLS if run_ahead else symbols, group, plane, turn, stop, with_prior, run_ahead
+                )
 
     def _batch(self) -> Batch:
         """Room for a sweep that takes every latent. Pages that no sweep reaches are never mapped."""
         most = self.layout.latents
         return Batch(
             ends=np.zeros(len(self.layout.geometry.bands), np.int64),
-            places=np.empty((most, 3), np.int16),
+            places=np.empty(most + PLACES_OVERHANG, np.int32),
+            notes=np.empty(most, np.int32),
             symbols=np.empty(most, np.int32),
             frequencies=np.empty(3 * most, np.uint16),
             scratch=aligned_zeros(SCRATCH),
             gathered=aligned_zeros(CHUNK * CONTEXT, np.int8),
+            turnstile=TURNSTILE,
         )
 
-    def _refresh_guides(self, group: int) -> None:
+    def _refresh_guides(self, finest: int) -> None:
         weights, sizes = self.weights, self.layout.sizes
-        finest = int(np.flatnonzero((weights.groups[:, 1:] == group).any(0))[0]) + 1
         room = np.empty(8 * int(sizes[max(finest, 2)].prod()), np.int32)
         refresh_guide(self.layout.geometry, self.state, finest, sizes, weights.lifting, weights.steps, room)

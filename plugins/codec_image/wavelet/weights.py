@@ -1,7 +1,8 @@
-"""The weights file, which holds as data everything that gives a stream its meaning. docs/format.md lists it."""
+"""The weights file, which holds as data all that gives a stream its meaning. docs/format-image.md lists it."""
 
 import hashlib
 from collections.abc import Mapping
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,9 @@ from safetensors.numpy import load
 
 from codec.errors import CodecError
 from codec.files import reporting
-from codec_image.wavelet.kernels import enhance, prior
+from codec_image.wavelet.kernels import enhance, features, prior
 from codec_image.wavelet.kernels.dense import Layer, Layers, pack_layers
-from codec_image.wavelet.kernels.state import LIKELY, REFINE, STAGES, SWEEP, UNLIKELY, Rules
+from codec_image.wavelet.kernels.state import LIKELY, REFINE, STAGES, SWEEP, UNLIKELY, Rules, alphabet
 
 LEVELS = 7
 ROLES = 3  # brightness and the two colour differences; grey, alpha and black take the first role
@@ -31,13 +32,14 @@ class Weights:
         self.steps = self._integers("transform.steps", (LEVELS + 1, 4), 16, 1 << 13)
         self.groups = self._integers("channels.groups", (ROLES, LEVELS + 1), 0, 15)
         self.channels = self._integers("channels.stages", (None, 3), 0, STAGES - 1)
-        self.taps = self._integers("prior.taps", (4, prior.TAPS, 3), (0, -3, -5), (4, 3, 2))
+        self.taps = self._integers("prior.taps", (4, features.TAPS, 3), (0, -3, -5), (4, 3, 2))
         self.neighbours = self._integers("channels.neighbours", (ROLES, None, 4), (0, -2, -2, 0), (4, 2, 2, 255))
         self.energy = self._tensor("ranking.energy", (LEVELS + 1, 4))
-        self.visibility = self._tensor("ranking.visibility", (ROLES, LEVELS + 1))
+        self.visibility = self._tensor("ranking.visibility", (LEVELS + 1,))
         self.precedence = self._chains()
         self.rules, self.networks = self._rules()
         self.likely_sweeps = int((self.rules.sweeps["flag"] == LIKELY).sum())
+        self.alphabets = [alphabet.py_func(sweep) for sweep in self.rules.sweeps.view(np.recarray)]
         self.synthesis = {level: layers for level in range(1, LEVELS) if (layers := self._synthesis(level))}
 
     @classmethod
@@ -46,7 +48,7 @@ class Weights:
             data = path.read_bytes()
         try:
             return cls(load(data))
-        except (SafetensorError, KeyError, ValueError) as error:
+        except (SafetensorError, LookupError, ValueError) as error:
             raise CodecError(f"{path} does not hold weights of the model 'image': {error}") from error
 
     @property
@@ -56,6 +58,11 @@ class Weights:
         for name in sorted(name for name in self.tensors if name.startswith(_FINGERPRINTED)):
             digest.update(name.encode() + self.tensors[name].astype("<i4").tobytes())
         return digest.digest()[:4]
+
+    @property
+    def prior_hidden(self) -> list[int]:
+        widths = [weight.shape[-1] for weight, _, _ in self.layers("prior")]
+        return [widths[prior.FIRST_LAYER], *widths[prior.LATER_LAYERS : -1]]
 
     def layers(self, prefix: str) -> list[tuple[np.ndarray, np.ndarray, int]]:
         """Weight, bias and shift of each layer of a network."""
@@ -91,11 +98,11 @@ class Weights:
             stages = [stage for _, first, last in self.channels[chain] for stage in range(first, last - 1, -1)]
             if stages != list(range(STAGES))[::-1]:
                 raise ValueError(f"the channels of group {group} do not cover its stages")
-            pairs += zip(chain, chain[1:], strict=False)
+            pairs += pairwise(chain)
         return pairs
 
     def _rules(self) -> tuple[Rules, np.ndarray]:
-        table = self._integers("channels.sweeps", (None, 4), (LIKELY, 0, 0, 1), (REFINE, 64, 255, 15))
+        table = self._integers("channels.sweeps", (None, 5), (LIKELY, 0, 0, 1, 0), (REFINE, 64, 255, 15, 255))
         flags, blocks = table[:, 0], table[:, 1]
         known = np.isin(flags, (LIKELY, UNLIKELY, REFINE)) & np.isin(blocks, (0, 4, 8, 16, 32, 64))
         if not known.all() or blocks[flags != UNLIKELY].any():
@@ -103,16 +110,13 @@ class Weights:
         layers = self.layers("prior")
         count = len(layers[0][0])
         sizes = [weight.shape for weight, _, _ in layers]
-        inputs = [prior.PATCH, prior.FEATURES, *(size[-1] for size in sizes[1:-1])]
-        if (
-            [size[:-1] for size in sizes] != [(count, size) for size in inputs]
-            or (sizes[0][-1], sizes[-1][-1]) != (prior.FILTERS, prior.OUTPUTS)
-            or max(size[-1] for size in sizes) > prior.MAX_WIDTH
-        ):
+        hidden = self.prior_hidden
+        if sizes != [(count, *shape) for shape in prior.layer_shapes(hidden)] or max(hidden) > prior.MAX_WIDTH:
             raise ValueError("the prior's layers do not fit together")
+        linear = (prior.FILTER_LAYER, prior.GATE_LAYER, len(layers) - 1)
         packed = pack_layers(
             [
-                Layer(weight[network], bias[network], shift, 0 < depth < len(layers) - 1)
+                Layer(weight[network], bias[network], shift, depth not in linear)
                 for network in range(count)
                 for depth, (weight, bias, shift) in enumerate(layers)
             ]
@@ -120,7 +124,7 @@ class Weights:
         sigmoid = self._integers("prior.sigmoid", (2 * prior.LOGIT_LIMIT + 1,), 2, prior.TOTAL - 2)
         child_weight = int(self._integers("channels.child_weight", (1,), 0, 255)[0])
         rules = Rules(np.ascontiguousarray(table).view(SWEEP)[:, 0].copy(), child_weight, packed, len(layers), sigmoid)
-        return rules, self._integers("prior.networks", (ROLES, LEVELS + 1, 4), 0, count - 1)
+        return rules, self._integers("prior.networks", (ROLES, LEVELS + 1, 4), 0, count - 1 - table[:, 4].max())
 
     def _synthesis(self, level: int) -> Layers | None:
         if f"synthesis.{level}.shifts" not in self.tensors:

@@ -8,6 +8,8 @@ import numpy as np
 from codec_image.wavelet.kernels import helper
 from codec_image.wavelet.kernels.simd import TILE_ROWS, dense_tile_16, dense_tile_32
 
+ACTIVATION_BITS = 8
+"""Fraction bits of hidden values."""
 RING = 4
 """Lines in the ring buffer that a convolution reads."""
 

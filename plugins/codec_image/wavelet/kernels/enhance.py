@@ -10,7 +10,7 @@ import numpy as np
 from codec_image.wavelet.kernels import helper, inline, kernel
 from codec_image.wavelet.kernels.dense import RING, Layers, apply_layer
 from codec_image.wavelet.kernels.latents import coefficient
-from codec_image.wavelet.kernels.simd import TILE_ROWS
+from codec_image.wavelet.kernels.simd import TILE_ROWS, log2_fixed
 from codec_image.wavelet.kernels.state import sixteenths
 
 # The network's inputs at each place, in units of the level's typical step.
@@ -25,7 +25,7 @@ OUTPUTS = 16  # corrections for 3 colours by 4 planes of the quad, and padding
 ONE_BITS = 8
 ONE = 1 << ONE_BITS
 CORRECTION_BITS = 10
-_LIMIT = 32 * ONE
+_LIMIT = 128 * ONE
 
 
 class Level(NamedTuple):
@@ -55,6 +55,13 @@ def _scaled(value: int, scale: int) -> int:
     return -size if value < 0 else size
 
 
+@inline
+def _companded(value: int, scale: int) -> int:
+    """Half of log2(1 + 4 |x|), signed. Strong edges then differ from weak ones without drowning them."""
+    size = np.int32(log2_fixed(_scaled(abs(value), scale) + ONE // 4, ONE_BITS - 1) - (ONE_BITS - 2) * ONE // 2)
+    return -size if value < 0 else size
+
+
 @kernel
 def describe_line(level: Level, y: int, planar: np.ndarray) -> None:
     """Write the features of one line, a row for each feature. Rows of absent colours must start as zeros."""
@@ -66,7 +73,7 @@ def describe_line(level: Level, y: int, planar: np.ndarray) -> None:
             known, unknown = level.known[colour, band + 1, y], level.unknown[colour, band + 1, y]
             values, dead_zones = planar[VALUES + 3 * colour + band], planar[DEAD_ZONES + 3 * colour + band]
             for x in range(width):
-                values[x] = _scaled(sixteenths(known[x], unknown[x]), per_sixteenth)
+                values[x] = _companded(sixteenths(known[x], unknown[x]), per_sixteenth)
                 dead_zones[x] = 0 if known[x] else min(_scaled(16 << unknown[x], per_sixteenth), 3 * ONE)
             bins = planar[BINS + band]
             for x in range(width if colour == 0 else 0):
@@ -74,10 +81,10 @@ def describe_line(level: Level, y: int, planar: np.ndarray) -> None:
         row, below = level.lowpass[colour, y], level.lowpass[colour, min(y + 1, height - 1)]
         across, down = planar[SLOPES + 2 * colour], planar[SLOPES + 2 * colour + 1]
         for x in range(width - 1):
-            across[x] = _scaled(row[x + 1] - row[x], slope_scale)
+            across[x] = _companded(row[x + 1] - row[x], slope_scale)
         across[width - 1] = 0
         for x in range(width):
-            down[x] = _scaled(below[x] - row[x], slope_scale)
+            down[x] = _companded(below[x] - row[x], slope_scale)
     row, brightness = level.lowpass[0, y], planar[BRIGHTNESS]
     for x in range(width):
         brightness[x] = _scaled(row[x], level.brightness_scale)

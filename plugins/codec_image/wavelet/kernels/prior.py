@@ -1,186 +1,110 @@
-"""The prior: a small integer network that turns what is known around a decision into its probabilities."""
+"""The prior: a small integer network that turns a decision's features into its probabilities.
+
+Linear filters of the signed features each guess the latent. The first hidden layer sees only sizes, the guesses' too,
+and weighs the guesses into one *lean*, which gives the sign. The later layers know how strong the lean is.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
-from codec_image.wavelet.kernels import helper, inline, kernel
-from codec_image.wavelet.kernels.dense import apply_layer
-from codec_image.wavelet.kernels.simd import copy_4_bytes, copy_16_bytes, log2_fixed, lowest_bit
-from codec_image.wavelet.kernels.state import REFINE, WOKEN, WOKEN_COUNT, Batch, Geometry, Rules, Tile
+from codec_image.wavelet.kernels import helper, inline
+from codec_image.wavelet.kernels.dense import ACTIVATION_BITS, apply_layer
+from codec_image.wavelet.kernels.features import (
+    CENTRE,
+    CHUNK,
+    FEATURE_ROOM,
+    FILTERED_AT,
+    FILTERS,
+    SIGNED,
+    SIGNED_AT,
+    SIZES,
+    SIZES_AT,
+    describe,
+)
+from codec_image.wavelet.kernels.state import REFINE, Batch, Geometry, Rules, Tile, alphabet
+from codec_image.wavelet.kernels.vector import load, log2_lanes, pointer, store, total, with_sign_of
 
-# A tap is a run of four context bytes. The first nine are three rows each of the latent's own band and of the same band
-# in the two other colours; the last three are one in the parent and two in the child.
-TAPS, PARENT_TAP, CHILD_TAP = 20, 17, 18
-CONTEXT = 4 * TAPS
-PATCH_ROWS, PATCH_COLUMNS = 6, 8
-PATCH = PATCH_ROWS * PATCH_COLUMNS
-FILTERS = 16
-HINTS = 16
-HINTS_AT = 2 * CONTEXT
-FILTERS_AT = HINTS_AT + HINTS
-FEATURES = FILTERS_AT + 2 * FILTERS
+FILTER_LAYER, FIRST_LAYER, GATE_LAYER, LATER_LAYERS = range(4)
+FEATURE_BITS = 4  # fraction bits of the guesses, and of the sizes as the first layer reads them
 MAX_WIDTH = 128
 
-SIGNIFICANT, POSITIVE, GROWS_IF_POSITIVE, GROWS_IF_NEGATIVE, BLOCK = range(5)  # the network's outputs, as logits
+SIGNIFICANT, TRUST, GROWS, BLOCK = range(4)  # the outputs: logits, and the factor that makes the lean the sign's logit
 OUTPUTS = 16
 LOGIT_SHIFT, LOGIT_LIMIT = 3, 352
 TOTAL = 1 << 16
 
-CHUNK = 32  # decisions at a time: their features stay in the first-level cache beside the weights
-PATCHES_AT = CHUNK * FEATURES
-_HIDDEN_AT = PATCHES_AT + CHUNK * PATCH
-_HIDDEN_SIZE = CHUNK * MAX_WIDTH
-SCRATCH = _HIDDEN_AT + 2 * _HIDDEN_SIZE
+_GUESSES_AT = FEATURE_ROOM
+_LEANS_AT = _GUESSES_AT + CHUNK * FILTERS
+_HIDDEN_AT = _LEANS_AT + CHUNK
+_SPARE_AT = _HIDDEN_AT + CHUNK * MAX_WIDTH
+SCRATCH = _SPARE_AT + CHUNK * MAX_WIDTH
+
+
+def layer_shapes(hidden: Sequence[int]) -> list[tuple[int, int]]:
+    """Inputs and outputs of each layer of a network with these hidden widths."""
+    return [(SIGNED, FILTERS), (SIZES, hidden[0]), (hidden[0], FILTERS), *pairwise([*hidden, OUTPUTS])]
 
 
 @inline
-def guide_step(level: int, plane: int) -> int:
-    """A quarter of the plane's step, in the units of the filtered guide."""
-    return max(1, 16 << plane >> level)
-
-
-@inline
-def _log_ratio(value: int, unit: int) -> int:
-    """8 log2(1 + value / unit), for a unit that is a power of two."""
-    return log2_fixed(value + unit, 3) - log2_fixed(unit, 3)
-
-
-@inline
-def _spread_context(gathered: np.ndarray, plane: int, features: np.ndarray) -> None:
-    """Each context byte becomes a log magnitude relative to the plane and, if significant, a signed one."""
-    base = np.int16(4 * plane - 3)
-    for index in range(CONTEXT):
-        byte = np.int16(gathered[index])
-        size = np.int16(abs(byte))
-        significant = np.int16(size & 1)
-        magnitude = min(max(np.int16((size >> 1) - base), np.int16(0)), np.int16(48 if significant else 10))
-        signed = np.int16(max(np.int16(magnitude - 8), np.int16(2)) * significant)
-        features[index] = magnitude
-        features[CONTEXT + index] = np.int16(-signed) if byte < 0 else signed
-
-
-@inline
-def _colour_echo(signed: np.ndarray, first: int) -> int:
-    """What another colour suggests here: its own value, times how well it matches this colour nearby."""
-    agreement = 0
-    for index in range(12):
-        agreement += signed[index] * signed[first + index]
-    suggestion = _log_ratio(abs(agreement), 32) * signed[first + 5] >> 3
-    return suggestion if agreement > 0 else -suggestion
-
-
-@inline
-def _roughness(tile: Tile, band: np.record, y: int, x: int, size: int) -> int:
-    """How much the guide curves, summed over 4x4 points of a block."""
-    total = 0
-    for row in range(y + size // 8, y + size, size // 4):
-        for column in range(x + size // 8, x + size, size // 4):
-            at = band.guide + min(row, band.height - 1) * band.guide_stride + min(column, band.width - 1)
-            twice = 2 * tile.guides[at]
-            total += abs(tile.guides[at - 1] + tile.guides[at + 1] - twice)
-            total += abs(tile.guides[at - band.guide_stride] + tile.guides[at + band.guide_stride] - twice)
-    return total
-
-
-@inline
-def _density(geometry: Geometry, tile: Tile, index: int) -> int:
-    band = geometry.bands[index]
-    return _log_ratio((tile.found[index] << 12) // max(1, band.height * band.width), 1) >> 1
-
-
-@kernel
-def describe(geometry: Geometry, tile: Tile, batch: Batch, sweep: np.record, index: int, places: np.ndarray) -> None:
-    """Write the features, all but the filtered guide, and the guide patches of up to `CHUNK` decisions in one band."""
-    band, taps, plane = geometry.bands[index], geometry.taps[index], tile.planes[index]
-    parent_stride = geometry.bands[band.parent].stride if band.parent >= 0 else 0
-    child_stride = geometry.bands[band.child].stride if band.child >= 0 else 0
-    middle = max(0, sweep.block // 2 - 1)
-    for row in range(len(places)):
-        y, x = min(places[row, 0] + middle, band.height - 1), min(places[row, 1] + middle, band.width - 1)
-        for tap in range(PARENT_TAP):
-            copy_4_bytes(tile.context, taps[tap] + y * band.stride + x, batch.gathered, row * CONTEXT + 4 * tap)
-        for tap in range(PARENT_TAP, TAPS):
-            at = (y >> 1) * parent_stride + (x >> 1) if tap < CHILD_TAP else 2 * (y * child_stride + x)
-            copy_4_bytes(tile.context, taps[tap] + at, batch.gathered, row * CONTEXT + 4 * tap)
-        for line in range(PATCH_ROWS):
-            at = band.guide + (y + line - 2) * band.guide_stride + x - 3
-            copy_16_bytes(tile.guides, at, batch.scratch, PATCHES_AT + row * PATCH + line * PATCH_COLUMNS)
-
-    density = _density(geometry, tile, index)
-    parent_density = _density(geometry, tile, band.parent) if band.parent >= 0 else 0
-    for row in range(len(places)):
-        y, x = places[row, 0], places[row, 1]
-        at = band.offset + y * band.stride + x
-        features = batch.scratch[row * FEATURES :]
-        _spread_context(batch.gathered[row * CONTEXT :], plane, features)
-        hints = features[HINTS_AT:]
-        hints[0], hints[1], hints[2] = 6 * band.level, 4 * plane, 16 * band.role
-        hints[3], hints[4] = density, parent_density
-        hints[5], hints[6] = 8 * sweep.flag, 8 * lowest_bit(sweep.phases)
-        hints[7] = _log_ratio(sweep.block, 1)
-        hints[8], hints[9] = 16 * (y & 1), 16 * (x & 1)
-        hints[10] = _log_ratio(tile.scores[at], 2)
-        hints[11] = 16 * ((tile.flags[at] & WOKEN_COUNT) // WOKEN)
-        hints[12], hints[13] = _colour_echo(features[CONTEXT:], 12), _colour_echo(features[CONTEXT:], 24)
-        hints[14] = hints[15] = 0
-        if sweep.block:
-            hints[14] = 32 * places[row, 2] // (sweep.block * sweep.block)
-            hints[15] = _log_ratio(_roughness(tile, band, y, x, sweep.block), guide_step(band.level, plane))
-
-
-@inline
-def first_output(sweep: np.record, known: int) -> int:
-    """Which of the network's outputs speaks for a decision."""
-    if sweep.flag == REFINE:
-        return GROWS_IF_POSITIVE if known > 0 else GROWS_IF_NEGATIVE
-    return BLOCK if sweep.block else SIGNIFICANT
+def deciding_output(sweep: np.record) -> int:
+    return GROWS if sweep.flag == REFINE else BLOCK if sweep.block else SIGNIFICANT
 
 
 @inline
 def _frequency(rules: Rules, logit: int) -> int:
-    return rules.sigmoid[np.uint64(min(max(logit >> LOGIT_SHIFT, -LOGIT_LIMIT), LOGIT_LIMIT) + LOGIT_LIMIT)]
+    return pointer(rules.sigmoid, LOGIT_LIMIT)[min(max(logit >> LOGIT_SHIFT, -LOGIT_LIMIT), LOGIT_LIMIT)]
+
+
+@inline
+def _dense(rules: Rules, layer: int, rows: int, scratch: np.ndarray, source: int, target: int) -> None:
+    apply_layer(rules.prior, layer, rows, scratch, source, 1, 0, 0, scratch, target)
 
 
 @helper
-def _run_network(rules: Rules, scratch: np.ndarray, network: int, rows: int, unit: int) -> int:
-    """Run one network on described decisions, and say where its outputs lie. Its first layer filters the guide."""
-    first = network * rules.layers_per_network
-    apply_layer(rules.prior, first, rows, scratch, PATCHES_AT, 1, 0, 0, scratch, _HIDDEN_AT)
+def _run_network(rules: Rules, scratch: np.ndarray, network: int, rows: int) -> int:
+    """Run one network on described decisions, and say where its outputs lie."""
+    base, values = network * rules.layers_per_network, pointer(scratch, 0)
+    _dense(rules, base + FILTER_LAYER, rows, scratch, np.int64(SIGNED_AT), np.int64(_GUESSES_AT))
     for row in range(rows):
-        responses, features = scratch[_HIDDEN_AT + row * FILTERS :], scratch[row * FEATURES + FILTERS_AT :]
-        for index in range(FILTERS):
-            magnitude = _log_ratio(abs(responses[index]), unit)
-            features[index] = magnitude
-            features[FILTERS + index] = -magnitude if responses[index] < 0 else magnitude
-    source = np.int64(0)
-    for depth in range(1, rules.layers_per_network):
-        target = _HIDDEN_AT + depth % 2 * _HIDDEN_SIZE
-        apply_layer(rules.prior, first + depth, rows, scratch, source, 1, 0, 0, scratch, target)
-        source = target
+        guesses = load(values, _GUESSES_AT + row * FILTERS)
+        sizes = log2_lanes(with_sign_of(guesses, guesses) + (1 << FEATURE_BITS), 3) - 8 * FEATURE_BITS
+        store(values, SIZES_AT + row * SIZES + FILTERED_AT, sizes)
+        store(values, _GUESSES_AT + row * FILTERS, with_sign_of(sizes, guesses))
+
+    source, target = np.int64(_HIDDEN_AT), np.int64(_SPARE_AT)
+    _dense(rules, base + FIRST_LAYER, rows, scratch, np.int64(SIZES_AT), source)
+    _dense(rules, base + GATE_LAYER, rows, scratch, source, target)
+    width = rules.prior.table[base + FIRST_LAYER].outputs
+    for row in range(rows):
+        weighed = total(load(values, target + row * FILTERS) * load(values, _GUESSES_AT + row * FILTERS))
+        lean, own = min(max(weighed >> FEATURE_BITS, -32767), 32767), values[SIGNED_AT + row * SIGNED + CENTRE]
+        last = source + (row + 1) * width - 1  # the last two hidden values have served the gates, and give way
+        values[_LEANS_AT + row], values[last - 1], values[last] = lean, abs(lean), lean * np.sign(own)
+
+    for layer in range(LATER_LAYERS, rules.layers_per_network):
+        _dense(rules, base + layer, rows, scratch, source, target)
+        source, target = target, source
     return source
 
 
 @helper
-def predict(geometry: Geometry, tile: Tile, rules: Rules, batch: Batch, sweep: np.record) -> None:
-    """Fill the batch's frequencies: (zero, positive, negative) for a latent that may become significant, else (0, 1)."""
-    start = 0
+def predict(geometry: Geometry, tile: Tile, rules: Rules, batch: Batch, sweep: np.record, done: int) -> None:
+    """Write a sweep's frequencies after `done` rows: zero, positive and negative for a new latent, else 0 and 1."""
+    start, output, columns, leans = 0, deciding_output(sweep), alphabet(sweep), pointer(batch.scratch, _LEANS_AT)
     for index in range(len(geometry.bands)):
-        band, end = geometry.bands[index], batch.ends[index]
+        end, network = batch.ends[index], sweep.networks + geometry.bands[index].network
         for first in range(start, end, CHUNK):
-            places = batch.places[first : min(first + CHUNK, end)]
-            describe(geometry, tile, batch, sweep, index, places)
-            unit = guide_step(band.level, tile.planes[index])
-            logits = batch.scratch[_run_network(rules, batch.scratch, band.network, len(places), unit) :]
-            if sweep.flag == REFINE or sweep.block:
-                pairs = batch.frequencies[2 * first :]
-                for row in range(len(places)):
-                    known = tile.known[band.offset + places[row, 0] * band.stride + places[row, 1]]
-                    one = _frequency(rules, logits[row * OUTPUTS + first_output(sweep, known)])
-                    pairs[2 * row], pairs[2 * row + 1] = TOTAL - one, one
-            else:
-                triples = batch.frequencies[3 * first :]
-                for row in range(len(places)):
-                    significant = _frequency(rules, logits[row * OUTPUTS + SIGNIFICANT])
-                    positive = max(1, significant * _frequency(rules, logits[row * OUTPUTS + POSITIVE]) >> 16)
-                    triples[3 * row], triples[3 * row + 1] = TOTAL - significant, positive
-                    triples[3 * row + 2] = significant - positive
+            rows = min(CHUNK, end - first)
+            describe(geometry, tile, batch, sweep, index, first, rows)
+            outputs = pointer(batch.scratch, _run_network(rules, batch.scratch, network, rows))
+            for row in range(rows):
+                frequencies = pointer(batch.frequencies, (done + first + row) * columns)
+                frequencies[1] = nonzero = _frequency(rules, outputs[row * OUTPUTS + output])
+                frequencies[0] = TOTAL - nonzero
+                if columns == 3:
+                    sign_logit = leans[row] * outputs[row * OUTPUTS + TRUST] >> ACTIVATION_BITS
+                    frequencies[1] = positive = max(1, nonzero * _frequency(rules, sign_logit) >> 16)
+                    frequencies[2] = nonzero - positive
         start = end

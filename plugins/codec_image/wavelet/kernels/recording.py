@@ -4,8 +4,9 @@ import numpy as np
 
 from codec_image.wavelet.kernels import kernel
 from codec_image.wavelet.kernels.enhance import CORRECTION_BITS, FEATURES, Level, describe_line
+from codec_image.wavelet.kernels.features import FILTERED_AT, SIGNED, SIGNED_AT, SIZES_AT, describe
 from codec_image.wavelet.kernels.latents import coefficient
-from codec_image.wavelet.kernels.prior import FILTERS_AT, PATCH, PATCHES_AT, describe, first_output, guide_step
+from codec_image.wavelet.kernels.prior import deciding_output
 from codec_image.wavelet.kernels.state import Batch, Geometry, Rules, Tile
 
 
@@ -17,16 +18,15 @@ def record_decisions(
     for number, decision in enumerate(chosen):
         while decision >= batch.ends[index]:
             index += 1
-        band, place, example = geometry.bands[index], batch.places[decision], examples[number]
-        describe(geometry, tile, batch, sweep, index, batch.places[decision : decision + 1])
-        features, patch, described = example.features, example.patch, batch.scratch[PATCHES_AT:]
-        for feature in range(FILTERS_AT):
-            features[feature] = min(max(batch.scratch[feature], -127), 127)
-        for pixel in range(PATCH):
-            patch[pixel] = described[pixel] - described[PATCH // 2]
-        example.unit, example.network = guide_step(band.level, tile.planes[index]), band.network
-        example.output = first_output(sweep, tile.known[band.offset + place[0] * band.stride + place[1]])
-        example.symbol = batch.symbols[decision]
+        describe(geometry, tile, batch, sweep, index, np.int64(decision), np.int64(1))
+        example = examples[number]
+        signed, sizes = example.signed, example.sizes
+        for feature in range(SIGNED):
+            signed[feature] = batch.scratch[SIGNED_AT + feature]
+        for feature in range(FILTERED_AT):
+            sizes[feature] = min(batch.scratch[SIZES_AT + feature], 255)
+        example.network, example.output = sweep.networks + geometry.bands[index].network, deciding_output(sweep)
+        example.symbol, example.present = batch.symbols[decision], 1
 
 
 @kernel

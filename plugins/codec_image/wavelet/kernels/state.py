@@ -33,11 +33,11 @@ BAND = np.dtype(
             *("offset", "stride", "height", "width"),  # its place in the tile's flat arrays
             *("level", "orientation", "component", "role", "group", "network", "phase", "step"),
             *("parent", "child"),  # bands, or -1
-            *("guide", "guide_stride"),  # its level's low-pass picture in `Tile.guides`
+            *("guide", "brightness_guide", "guide_stride"),  # its level's low-pass pictures in `Tile.guides`
         )
     ]
 )
-SWEEP = np.dtype([(name, np.int64) for name in ("flag", "block", "threshold", "phases")])
+SWEEP = np.dtype([(name, np.int64) for name in ("flag", "block", "threshold", "phases", "networks")])
 
 
 class Geometry(NamedTuple):
@@ -86,20 +86,39 @@ class Batch(NamedTuple):
     ends: np.ndarray
     """Where each band's decisions stop."""
     places: np.ndarray
-    """int16, (row, column, members) of each latent or block."""
+    """int32, where each latent or block lies in its band: see `unpack_place`."""
+    notes: np.ndarray
+    """int32, how many latents each block speaks for. Absorbing a sweep uses it as spare room."""
     symbols: np.ndarray
     frequencies: np.ndarray
     scratch: np.ndarray
     """int16, for the prior's inputs and activations."""
     gathered: np.ndarray
     """int8, context bytes."""
+    turnstile: np.ndarray
+
+
+@inline
+def pack_place(y: int, x: int) -> int:
+    return y << 16 | x
+
+
+@inline
+def unpack_place(place: int) -> tuple[int, int]:
+    return place >> 16, place & 0xFFFF
+
+
+@inline
+def alphabet(sweep: np.record) -> int:
+    """A latent that may become significant is zero, positive or negative. Any other decision is a bit."""
+    return 2 if sweep.flag == REFINE or sweep.block else 3
 
 
 @inline
 def significant_context(known: int, plane: int) -> int:
     """The sign, the log of the middle of what the magnitude may be in quarter octaves, and a low bit of 1."""
     level = min(log2_fixed(2 * abs(known) + (1 << plane), 2) + 5, 63) * 2 + 1
-    return level if known > 0 else -level
+    return level * np.sign(known)
 
 
 @inline

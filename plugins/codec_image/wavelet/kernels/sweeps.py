@@ -1,5 +1,7 @@
 """The traversal: which decisions a sweep takes, and what their symbols change. Encoder and decoder share it."""
 
+from typing import Any
+
 import numpy as np
 
 from codec_image.wavelet.kernels import helper, inline, kernel
@@ -16,29 +18,34 @@ from codec_image.wavelet.kernels.state import (
     Geometry,
     Rules,
     Tile,
+    alphabet,
+    pack_place,
     significant_context,
+    unpack_place,
     zero_context,
 )
+from codec_image.wavelet.kernels.turnstile import enter, leave
+from codec_image.wavelet.kernels.vector import pointer
 
 _EVEN_COLUMNS = 0x5555555555555555
+_PLACES_AT_A_TIME = 4
+PLACES_OVERHANG = _PLACES_AT_A_TIME
 
 
 @kernel
-def open_plane(geometry: Geometry, tile: Tile, group: int, plane: int) -> bool:
-    """Move a group's bands down to `plane`, and say whether any has latents that large."""
-    opened = False
+def open_plane(geometry: Geometry, tile: Tile, group: int, plane: int) -> None:
+    """Move a group's bands down to `plane`, if they have latents that large."""
     for index in range(len(geometry.bands)):
         band = geometry.bands[index]
         if band.group != group or tile.planes[index] != plane + 1:
             continue
-        tile.planes[index], opened = plane, True
+        tile.planes[index] = plane
         for y in range(band.height):
             at = band.offset + y * band.stride
             known, scores, flags = tile.known[at:], tile.scores[at:], tile.flags[at:]
             for x in range(band.width):
                 scores[x] = min(2 * scores[x], 255)
                 flags[x] = REFINE if known[x] else LIKELY | NEAR if flags[x] & NEAR else UNLIKELY
-    return opened
 
 
 @inline
@@ -54,23 +61,32 @@ def _columns_in_phase(phases: int, turn: int, y: int) -> int:
 
 
 @helper
-def _select_latents(tile: Tile, batch: Batch, sweep: np.record, band: np.record, plane: int, count: int) -> int:
+def _select_latents(tile: Tile, batch: Batch, sweep: np.record, band: np.record, count: int) -> int:
+    offset, stride, width, phase = band.offset, band.stride, band.width, band.phase
+    flag, threshold, phases, places = sweep.flag, sweep.threshold, sweep.phases, pointer(batch.places, 0)
     for y in range(band.height):
-        columns = _columns_in_phase(sweep.phases, band.phase, y)
-        for left in range(0, band.width if columns else 0, MASK_WIDTH):
-            at = band.offset + y * band.stride + left
-            mask = matches(tile.flags, tile.scores, at, sweep.flag, sweep.threshold, 255)
-            mask &= columns & first_bits(band.width - left)
+        columns = _columns_in_phase(phases, phase, y)
+        for left in range(0, width if columns else 0, MASK_WIDTH):
+            mask = matches(tile.flags, tile.scores, offset + y * stride + left, flag, threshold, 255)
+            mask &= columns & first_bits(width - left)
+            end, place = count + bit_count(mask), pack_place(y, left)
             while mask:
-                x = lowest_bit(mask)
-                mask &= mask - 1
-                batch.places[np.uint64(count), 0], batch.places[np.uint64(count), 1] = y, left + x
-                if len(tile.truth):
-                    latent = tile.truth[np.uint64(at + x)]
-                    bit = abs(latent) >> plane & 1
-                    batch.symbols[np.uint64(count)] = bit << (latent < 0 and sweep.flag != REFINE)
-                count += 1
+                for extra in range(_PLACES_AT_A_TIME):  # a few too many, which saves a mispredicted branch for each
+                    places[count + extra] = place + lowest_bit(mask)
+                    mask &= mask - 1
+                count += _PLACES_AT_A_TIME
+            count = end
     return count
+
+
+@inline
+def _look_up(tile: Tile, sweep: np.record, band: np.record, plane: int, places: np.ndarray, symbols: Any) -> None:
+    """An encoder's symbols for selected latents."""
+    truth, stride, signs = pointer(tile.truth, band.offset), band.stride, sweep.flag != REFINE
+    for row, place in enumerate(places):
+        y, x = unpack_place(place)
+        latent = truth[y * stride + x]
+        symbols[row] = (abs(latent) >> plane & 1) << ((latent < 0) & signs)
 
 
 @inline
@@ -81,7 +97,9 @@ def _members(tile: Tile, sweep: np.record, band: np.record, y: int, left: int) -
 
 
 @helper
-def _select_blocks(tile: Tile, batch: Batch, sweep: np.record, band: np.record, plane: int, count: int) -> int:
+def _select_blocks(
+    tile: Tile, batch: Batch, sweep: np.record, band: np.record, plane: int, count: int, done: int
+) -> int:
     """One decision for each block that is at least a quarter quiet: is any of its quiet latents significant?"""
     for top in range(0, band.height, sweep.block):
         bottom = min(top + sweep.block, band.height)
@@ -98,9 +116,11 @@ def _select_blocks(tile: Tile, batch: Batch, sweep: np.record, band: np.record, 
                 for y in range(top, bottom):
                     members += bit_count(_members(tile, sweep, band, y, strip + x))
                 if 4 * members > sweep.block * sweep.block:
-                    batch.places[count, 0], batch.places[count, 1], batch.places[count, 2] = top, strip + x, members
+                    batch.places[count], batch.notes[count] = pack_place(top, strip + x), members
                     if len(tile.truth):
-                        batch.symbols[count] = _holds_significant(tile, sweep, band, plane, top, bottom, strip + x)
+                        batch.symbols[done + count] = _holds_significant(
+                            tile, sweep, band, plane, top, bottom, strip + x
+                        )
                     count += 1
     return count
 
@@ -117,52 +137,88 @@ def _holds_significant(
     return False
 
 
-@inline
-def _raise_score(tile: Tile, at: int, amount: int) -> None:
-    tile.scores[np.uint64(at)] = min(tile.scores[np.uint64(at)] + amount, 255)
+@helper
+def _select(geometry: Geometry, tile: Tile, batch: Batch, sweep: np.record, group: int, plane: int, done: int) -> int:
+    """List a sweep's decisions and count them. An encoder's symbols go after the `done` that the batch has."""
+    count = np.int64(0)
+    for index in range(len(geometry.bands)):
+        band, start = geometry.bands[index], count
+        if band.group == group and tile.planes[index] == plane:
+            if sweep.block:
+                count = _select_blocks(tile, batch, sweep, band, plane, start, done)
+            elif tile.found[index] or sweep.flag == UNLIKELY:
+                count = _select_latents(tile, batch, sweep, band, start)
+                if len(tile.truth):
+                    _look_up(tile, sweep, band, plane, batch.places[start:count], pointer(batch.symbols, done + start))
+        batch.ends[index] = count
+    return count
 
 
 @inline
-def _tell_neighbours(geometry: Geometry, tile: Tile, rules: Rules, index: int, y: int, x: int) -> None:
+def _raise_score(scores: Any, at: int, amount: int) -> None:
+    scores[at] = min(scores[at] + amount, 255)
+
+
+@inline
+def _tell_neighbours(geometry: Geometry, tile: Tile, rules: Rules, index: int, places: np.ndarray) -> None:
+    """Around each newly significant latent, raise the scores and set `NEAR`."""
     band, neighbours = geometry.bands[index], geometry.neighbours[index]
-    at = band.offset + y * band.stride + x
-    for line in (at - band.stride, at, at + band.stride):
-        for neighbour in (line - 1, line, line + 1):
-            tile.flags[np.uint64(neighbour)] |= NEAR
-    for neighbour in range(len(neighbours)):
-        _raise_score(tile, at + neighbours[neighbour, 0], neighbours[neighbour, 1])
+    offset, stride = band.offset, band.stride
+    for place in places:
+        y, x = unpack_place(place)
+        flags, scores = pointer(tile.flags, offset + y * stride + x), pointer(tile.scores, offset + y * stride + x)
+        for line in (-stride, 0, stride):
+            for neighbour in (line - 1, line, line + 1):
+                flags[neighbour] |= NEAR
+        for neighbour in range(len(neighbours)):
+            _raise_score(scores, neighbours[neighbour, 0], neighbours[neighbour, 1])
     if band.child >= 0:
-        child = geometry.bands[band.child]
+        offset, stride = geometry.bands[band.child].offset, geometry.bands[band.child].stride
         amount = rules.child_weight << tile.planes[index] >> tile.planes[band.child]
-        corner = child.offset + 2 * (y * child.stride + x)
-        for neighbour in (corner, corner + 1, corner + child.stride, corner + child.stride + 1):
-            _raise_score(tile, neighbour, amount)
+        for place in places:
+            y, x = unpack_place(place)
+            for neighbour in (0, 1, stride, stride + 1):
+                _raise_score(pointer(tile.scores, offset + 2 * (y * stride + x)), neighbour, amount)
+
+
+@inline
+def _absorb_latents(
+    tile: Tile, band: np.record, plane: int, refining: bool, places: np.ndarray, symbols: np.ndarray, notes: np.ndarray
+) -> int:
+    """Puts the places that became significant in `notes`, and counts them. Symbols are random, so none is a branch."""
+    known, context = pointer(tile.known, band.offset), pointer(tile.context, band.offset)
+    flags, stride, found = pointer(tile.flags, band.offset), band.stride, 0
+    step, small, large = 1 << plane, zero_context(plane), significant_context(1 << plane, plane)
+    for row, symbol in enumerate(symbols):
+        y, x = unpack_place(places[row])
+        at = y * stride + x
+        flags[at] &= NEAR
+        if refining:
+            known[at] += np.sign(known[at]) * symbol * step
+            context[at] = significant_context(known[at], plane)
+        else:
+            sign = (symbol & 1) - (symbol >> 1)
+            known[at], context[at] = sign * step, sign * large + (symbol == 0) * small
+            pointer(notes, 0)[found] = places[row]
+            found += symbol != 0
+    return found
 
 
 @helper
 def _absorb(geometry: Geometry, tile: Tile, rules: Rules, batch: Batch, sweep: np.record, symbols: np.ndarray) -> None:
-    """Record the symbols of a batch, or of as much of it as arrived."""
+    """Record the symbols of a sweep, or of as much of it as arrived."""
     start = 0
     for index in range(len(geometry.bands)):
         band, plane, end = geometry.bands[index], tile.planes[index], min(batch.ends[index], len(symbols))
-        places, told = batch.places[start:end], symbols[start:end]
-        for row in range(len(told)):
-            y, x, symbol = places[row, 0], places[row, 1], told[row]
-            if sweep.block:
-                _absorb_block(tile, sweep, band, plane, y, x, symbol)
-                continue
-            at = np.uint64(band.offset + y * band.stride + x)
-            tile.flags[at] &= NEAR
-            if sweep.flag == REFINE:
-                tile.known[at] += (symbol if tile.known[at] > 0 else -symbol) << plane
-                tile.context[at] = significant_context(tile.known[at], plane)
-            elif symbol:
-                tile.known[at] = (3 - 2 * symbol) << plane
-                tile.context[at] = significant_context(tile.known[at], plane)
-                tile.found[index] += 1
-                _tell_neighbours(geometry, tile, rules, index, y, x)
-            else:
-                tile.context[at] = zero_context(plane)
+        if sweep.block:
+            for row in range(start, end):
+                top, left = unpack_place(batch.places[row])
+                _absorb_block(tile, sweep, band, plane, top, left, symbols[row])
+        elif start < end:
+            places, told = batch.places[start:end], symbols[start:end]
+            found = _absorb_latents(tile, band, plane, sweep.flag == REFINE, places, told, batch.notes)
+            tile.found[index] += found
+            _tell_neighbours(geometry, tile, rules, index, batch.notes[:found])
         start = end
 
 
@@ -190,26 +246,28 @@ def advance(
     turn: int,
     stop: int,
     with_prior: bool,
+    run_ahead: bool,
 ) -> tuple[int, int]:
     """Absorb the `symbols` of the sweep before `turn`, then prepare the next sweep before `stop` that has decisions.
 
-    Returns that sweep and the number of its decisions, which is 0 when none is left. Both halves are one call so that
-    threads take the interpreter's lock once a batch.
+    Returns the turn after it and the number of decisions, which is 0 when none is left. Both halves are one call so
+    that threads take the interpreter's lock once a batch. An encoder knows its symbols, so it can `run_ahead`: absorb
+    them at once, and put all the following sweeps that have the same alphabet in the batch.
     """
+    leave(batch.turnstile, batch.scratch.ctypes.data)
     if len(symbols):
         _absorb(geometry, tile, rules, batch, rules.sweeps[turn - 1], symbols)
-    for next_turn in range(turn, stop):
-        sweep, count = rules.sweeps[next_turn], np.int64(0)
-        for index in range(len(geometry.bands)):
-            band = geometry.bands[index]
-            if band.group == group and tile.planes[index] == plane:
-                if sweep.block:
-                    count = _select_blocks(tile, batch, sweep, band, plane, count)
-                else:
-                    count = _select_latents(tile, batch, sweep, band, plane, count)
-            batch.ends[index] = count
-        if count:
-            if with_prior:
-                predict(geometry, tile, rules, batch, sweep)
-            return next_turn, count
-    return stop, 0
+    done = np.int64(0)
+    while turn < stop:
+        sweep = rules.sweeps[turn]
+        if done and not (run_ahead and alphabet(sweep) == alphabet(rules.sweeps[turn - 1])):
+            break
+        count = _select(geometry, tile, batch, sweep, group, plane, done)
+        if with_prior:
+            predict(geometry, tile, rules, batch, sweep, done)
+        if run_ahead:
+            _absorb(geometry, tile, rules, batch, sweep, batch.symbols[done : done + count])
+        turn, done = turn + 1, done + count
+    if done and not run_ahead:
+        enter(batch.turnstile, batch.scratch.ctypes.data)
+    return turn, done

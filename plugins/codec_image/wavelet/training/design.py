@@ -20,9 +20,11 @@ _LAST_STAGES = (
     (12, 10, 9, 8, 7, 6, 5, 4, 3, 2, 0),
     (14, 12, 11, 10, 9, 8, 7, 6, 4, 2, 0),
 )
-# How much more an error shows than one in the finest level of brightness.
-_VISIBILITY = (1, 1, 4, 12, 16, 16, 16, 16)
+# How much more an error shows than one in the finest level.
+_VISIBILITY = (1, 1, 2.5, 5, 5, 5, 5, 5)
 _CHILD_WEIGHT = 3
+_BAND_NETWORKS = 16
+NETWORKS = 2 * _BAND_NETWORKS  # unlikely latents have a set of their own
 
 
 def _quarters(flag: int, *thresholds: int) -> list[tuple[int, int, int, int]]:
@@ -102,7 +104,7 @@ def designed_tensors() -> dict[str, np.ndarray]:
             for group, lasts in enumerate(_LAST_STAGES)
             for above, last in zip((STAGES, *lasts), lasts, strict=False)
         ],
-        "channels.sweeps": _SWEEPS,
+        "channels.sweeps": [(*sweep, _BAND_NETWORKS * (sweep[0] == UNLIKELY)) for sweep in _SWEEPS],
         "channels.neighbours": [_neighbours(role) for role in range(ROLES)],
         "channels.child_weight": [_CHILD_WEIGHT],
         "prior.taps": [_taps(orientation) for orientation in range(4)],
@@ -111,5 +113,5 @@ def designed_tensors() -> dict[str, np.ndarray]:
     }
     return {name: np.array(table, np.int32) for name, table in integers.items()} | {
         "ranking.energy": ((steps * norms / 65535) ** 2).astype(np.float32),
-        "ranking.visibility": np.array([_VISIBILITY] * ROLES, np.float32),
+        "ranking.visibility": np.array(_VISIBILITY, np.float32),
     }

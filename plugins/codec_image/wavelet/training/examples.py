@@ -10,7 +10,8 @@ from PIL import Image
 from codec.ordering import best_first
 from codec.pictures import read_picture
 from codec_image.wavelet.geometry import level_sizes
-from codec_image.wavelet.kernels import enhance, prior
+from codec_image.wavelet.kernels import enhance
+from codec_image.wavelet.kernels.features import FILTERED_AT, SIGNED
 from codec_image.wavelet.kernels.lifting import split
 from codec_image.wavelet.kernels.recording import record_decisions, record_level
 from codec_image.wavelet.kernels.state import Batch
@@ -23,18 +24,16 @@ from codec_image.wavelet.weights import Weights
 CROP = 32
 _PICTURE_SIDE = 512
 # Early decisions count at every rate and late ones only at high rates, so after this many, ever fewer are kept.
-_DECISIONS_KEPT_WHOLE = 16_000
-_LOWEST_BPP, _HIGHEST_BPP = 0.06, 3.0
+_DECISIONS_KEPT_WHOLE = 8000
+_SHARE_CODED_WHOLE, _FINEST_CHANNELS = 0.25, 4  # the last channels take as long as all the others
+_LOWEST_BPP, _HIGHEST_BPP = 0.09, 2.8
 _CUTS_A_PICTURE = 2
 
 DECISION = np.dtype(
     [
-        ("features", np.int8, prior.FILTERS_AT),
-        ("patch", np.int16, prior.PATCH),
-        ("unit", np.int32),
-        ("network", np.int16),
-        ("output", np.int8),
-        ("symbol", np.int8),
+        ("signed", np.int16, SIGNED),
+        ("sizes", np.uint8, FILTERED_AT),
+        *((name, np.uint8) for name in ("network", "output", "symbol", "present")),
     ]
 )
 
@@ -90,8 +89,9 @@ def prior_examples(weights: Weights, pixels: np.ndarray, random: np.random.Gener
         record_decisions(tile.layout.geometry, tile.state, weights.rules, batch, turn, chosen, examples[-1])
         return batch.symbols[:count]
 
-    for channel in _draw_order(latents, random)[0]:
-        tile.traverse(channel, keep_some, with_prior=False, with_guides=True)
+    order = _draw_order(latents, random)[0]
+    for channel in order if random.random() < _SHARE_CODED_WHOLE else order[:-_FINEST_CHANNELS]:
+        tile.traverse(channel, keep_some, with_guides=True)
     return np.concatenate(examples, dtype=DECISION)
 
 
@@ -139,7 +139,7 @@ def _reveal_part(tile: TileLatents, channel: int, share: float) -> None:
         remaining -= 1
         return batch.symbols[: int(count * min(max(remaining + 1, 0), 1))]
 
-    tile.traverse(channel, stop_early, with_prior=False, with_guides=False)
+    tile.traverse(channel, stop_early)
 
 
 def _quads(weights: Weights, components: np.ndarray, levels: int) -> dict[int, np.ndarray]:

@@ -7,7 +7,7 @@ import torch
 
 from codec_image.wavelet.weights import Weights
 
-_WEIGHT_BITS = 12  # at most; a layer with large weights gets fewer
+_WEIGHT_BITS = 13  # at most; a layer with large weights gets fewer
 
 FloatLayer = tuple[torch.Tensor, torch.Tensor]
 """A weight, inputs by outputs, and a bias."""

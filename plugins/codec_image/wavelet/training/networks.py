@@ -9,11 +9,13 @@ from torch import nn
 from torch.nn import functional
 
 from codec_image.wavelet.kernels import enhance, prior
+from codec_image.wavelet.kernels.dense import ACTIVATION_BITS
+from codec_image.wavelet.kernels.features import CENTRE, CONTEXT, ECHOES, FILTERED_AT, PATCH_COLUMNS, PATCH_ROWS, SIGNED
 from codec_image.wavelet.training.fixed_point import to_floats, to_integers
 from codec_image.wavelet.weights import Weights
 
-_FEATURE_BITS = 4
-_ACTIVATION_BITS = 8
+_PATCH_SCALE = 1 / 8  # the guide's differences are far larger than the context's logarithms
+_CORRECTION_SCALE = 1 / 32  # corrections are a small part of a step; at full scale, training diverges
 
 
 class PriorNetworks(nn.Module):
@@ -21,50 +23,54 @@ class PriorNetworks(nn.Module):
 
     def __init__(self, count: int, hidden: Sequence[int]) -> None:
         super().__init__()
-        shapes = list(pairwise([prior.FEATURES, *hidden, prior.OUTPUTS]))
-        self.filters = nn.Parameter(torch.randn(count, prior.PATCH, prior.FILTERS) * _central_window()[:, None])
+        filters, *shapes = prior.layer_shapes(hidden)
+        spread = torch.cat([torch.full([CONTEXT], 0.05), _central_window()])
+        self.filters = nn.Parameter(torch.randn(count, *filters) * spread[:, None])
         self.matrices = nn.ParameterList(torch.randn(count, *shape) / shape[0] ** 0.5 for shape in shapes)
         self.biases = nn.ParameterList(torch.zeros(count, outputs) for _, outputs in shapes)
+        self.matrices[1].data *= 0.1
+        self.biases[-1].data[:, prior.TRUST] = 1
 
     @classmethod
     def of(cls, weights: Weights) -> "PriorNetworks":
-        sizes = [weight.shape for weight, _, _ in weights.layers("prior")]
-        networks = cls(sizes[0][0], [size[-1] for size in sizes[1:-1]])
+        networks = cls(len(weights.layers("prior")[0][0]), weights.prior_hidden)
         (filters, _), *layers = to_floats(weights, "prior", networks._bits())
-        networks.filters.data = filters
+        networks.filters.data = filters / _filter_scales()
         for matrix, bias, layer in zip(networks.matrices, networks.biases, layers, strict=True):
             matrix.data, bias.data = layer
         return networks
 
-    def forward(self, features: torch.Tensor, patches: torch.Tensor) -> torch.Tensor:
-        """`patches` are in units of the guide's step."""
-        responses = patches @ self._balanced_filters()
-        magnitudes = _kernel_log(1 + responses.abs())
-        filtered = torch.cat([magnitudes, magnitudes * responses.detach().sign()], 2)
-        first = self.matrices[0] / (1 << _FEATURE_BITS)
-        hidden = torch.baddbmm(self.biases[0][:, None], features, first[:, : prior.FILTERS_AT])
-        hidden = torch.baddbmm(hidden, filtered, first[:, prior.FILTERS_AT :])
-        for matrix, bias in list(zip(self.matrices, self.biases, strict=True))[1:]:
-            hidden = torch.baddbmm(bias[:, None], hidden.relu(), matrix)
-        return hidden
+    def forward(self, signed: torch.Tensor, sizes: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The outputs, and the logit of a positive sign."""
+        guesses = signed @ (self.filters * _filter_scales().to(signed.device))
+        strengths = _kernel_log(1 + guesses.abs())
+        first, gates, *later = zip(self.matrices, (bias[:, None] for bias in self.biases), strict=True)
+        unit = 1 << prior.FEATURE_BITS
+        hidden = torch.baddbmm(first[1], sizes, first[0][:, :FILTERED_AT], alpha=1 / unit)
+        hidden = torch.baddbmm(hidden, strengths, first[0][:, FILTERED_AT:], alpha=1 / unit).relu()
+        weighed = torch.baddbmm(gates[1], hidden, gates[0]) * strengths * guesses.detach().sign()
+        lean = weighed.sum(2, keepdim=True) / unit
+        hidden = torch.cat([hidden[..., :-2], lean.abs(), lean * signed[..., CENTRE, None].sign()], 2)
+        for depth, (matrix, bias) in enumerate(later):
+            hidden = torch.baddbmm(bias, hidden.relu() if depth else hidden, matrix)
+        return hidden, lean[..., 0] * hidden[..., prior.TRUST]
 
     def tensors(self) -> dict[str, np.ndarray]:
-        filters = self._balanced_filters()
+        filters = self.filters.cpu() * _filter_scales()
         layers = [(filters, torch.zeros_like(filters[:, 0])), *zip(self.matrices, self.biases, strict=True)]
-        tensors = to_integers("prior", layers, self._bits())
-        rounded = tensors["prior.0.weight"]
-        rounded[:, 0] -= rounded.sum(1, dtype=np.int16)  # rounding must not let brightness itself through
-        return tensors
-
-    def _balanced_filters(self) -> torch.Tensor:
-        return self.filters - self.filters.mean(1, keepdim=True)
+        return to_integers("prior", layers, self._bits())
 
     def _bits(self) -> list[tuple[int, int]]:
-        return [(0, 0), *pairwise([_FEATURE_BITS] + [_ACTIVATION_BITS] * len(self.matrices))]
+        return list(pairwise([0, prior.FEATURE_BITS] + [ACTIVATION_BITS] * len(self.matrices)))
+
+
+def _filter_scales() -> torch.Tensor:
+    """The echoes follow the context, and are like it in size."""
+    return torch.where(torch.arange(SIGNED) < CONTEXT + ECHOES, 1, _PATCH_SCALE)[:, None]
 
 
 def _central_window() -> torch.Tensor:
-    rows, columns = torch.arange(prior.PATCH_ROWS) - 2.3, torch.arange(prior.PATCH_COLUMNS) - 3.3
+    rows, columns = torch.arange(PATCH_ROWS) - 2.3, torch.arange(PATCH_COLUMNS) - 3.3
     return torch.exp(-(rows[:, None] ** 2 + columns**2) / 3).flatten()
 
 
@@ -92,7 +98,8 @@ class SynthesisNetwork(nn.Module):
     def of(cls, weights: Weights, level: int) -> "SynthesisNetwork":
         network = cls([weight.shape[-1] for weight, _, _ in weights.layers(f"synthesis.{level}")[:-1]])
         for depth, (matrix, bias) in enumerate(to_floats(weights, f"synthesis.{level}", network._bits())):
-            network.matrices[depth].data, network.biases[depth].data = matrix - network._shortcut(depth), bias
+            network.matrices[depth].data = (matrix - network._shortcut(depth)) / network._scale(depth)
+            network.biases[depth].data = bias / network._scale(depth)
         return network
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
@@ -106,8 +113,13 @@ class SynthesisNetwork(nn.Module):
         return to_integers(f"synthesis.{level}", self._layers(), self._bits())
 
     def _layers(self) -> list[tuple[torch.Tensor, torch.Tensor]]:
-        matrices = [matrix + self._shortcut(depth) for depth, matrix in enumerate(self.matrices)]
-        return list(zip(matrices, self.biases, strict=True))
+        return [
+            (matrix * self._scale(depth) + self._shortcut(depth), bias * self._scale(depth))
+            for depth, (matrix, bias) in enumerate(zip(self.matrices, self.biases, strict=True))
+        ]
+
+    def _scale(self, depth: int) -> float:
+        return _CORRECTION_SCALE if depth == len(self.matrices) - 1 else 1.0
 
     def _shortcut(self, depth: int) -> torch.Tensor:
         shortcut = torch.zeros_like(self.matrices[depth])
@@ -117,5 +129,5 @@ class SynthesisNetwork(nn.Module):
 
     def _bits(self) -> list[tuple[int, int]]:
         return list(
-            pairwise([enhance.ONE_BITS] + [_ACTIVATION_BITS] * (len(self.matrices) - 1) + [enhance.CORRECTION_BITS])
+            pairwise([enhance.ONE_BITS] + [ACTIVATION_BITS] * (len(self.matrices) - 1) + [enhance.CORRECTION_BITS])
         )

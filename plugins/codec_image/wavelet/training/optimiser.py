@@ -8,7 +8,7 @@ _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 
 
 class StackedMuon(torch.optim.Optimizer):
-    """Steps along the orthogonalised momentum. Unlike `torch.optim.Muon`, it takes a stack of matrices as one tensor."""
+    """Steps along the orthogonalised momentum. Unlike `torch.optim.Muon`, it takes a stack of matrices at once."""
 
     def __init__(self, matrices: Iterable[torch.Tensor], lr: float, weight_decay: float) -> None:
         super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay, "momentum": 0.95})

@@ -13,7 +13,7 @@ from torch.nn import functional
 from codec.errors import CodecError
 from codec.training import Trainee
 from codec_image.wavelet.kernels import enhance, prior
-from codec_image.wavelet.training.design import designed_tensors
+from codec_image.wavelet.training.design import NETWORKS, designed_tensors
 from codec_image.wavelet.training.examples import CROP, DECISION, draw_picture, prior_examples, synthesis_examples
 from codec_image.wavelet.training.networks import PriorNetworks, SynthesisNetwork
 from codec_image.wavelet.training.optimiser import StackedMuon
@@ -23,13 +23,14 @@ from codec_image.wavelet.weights import Weights
 PRIOR_HIDDEN = (32, 32)
 SYNTHESIS_HIDDEN = {1: (32,) * 5, 2: (48,) * 5, 3: (48,) * 4}
 
-_DECISIONS_A_NETWORK = 1024
-_DECISION_POOL = 200_000
-_STEPS_A_PRIOR_PICTURE = 10
+_DECISIONS_A_NETWORK = 512
+_DECISION_POOL = 100_000
+_STEPS_A_PRIOR_PICTURE = 5
 _CROPS = {1: 12, 2: 6, 3: 2}
 _CROP_POOL = {1: 6000, 2: 3000, 3: 1000}
 _STEPS_A_SYNTHESIS_PICTURE = 24
 _FIRST_PICTURES = 40
+_PRIOR_RATE, _SYNTHESIS_RATE = 0.012, 0.004
 _FINE_TUNING_RATE = 0.3
 
 _EXAMPLE = np.dtype(
@@ -56,7 +57,7 @@ class ImageTrainee(Trainee):
             self._synthesis = {level: SynthesisNetwork.of(weights, level) for level in weights.synthesis}
         else:
             self._tensors = designed_tensors()
-            self._prior = PriorNetworks(int(self._tensors["prior.networks"].max()) + 1, PRIOR_HIDDEN)
+            self._prior = PriorNetworks(NETWORKS, PRIOR_HIDDEN)
             self._synthesis = {level: SynthesisNetwork(hidden) for level, hidden in SYNTHESIS_HIDDEN.items()}
             self._tensors |= self._learned(True, True)
         self._trains_prior, self._trains_synthesis = part != "synthesis", part != "prior"
@@ -67,12 +68,14 @@ class ImageTrainee(Trainee):
         self._crops = {level: Pool(_EXAMPLE, _CROP_POOL[min(level, 3)]) for level in self._synthesis}
 
     def optimisers(self) -> list[torch.optim.Optimizer]:
-        named = dict(self.network.named_parameters())
-        matrices = [named.pop(name) for name in list(named) if "matrices" in name]
-        return [
-            StackedMuon(matrices, lr=0.012 * self._rate, weight_decay=0.01),
-            torch.optim.Adam(named.values(), lr=0.004 * self._rate, betas=(0.9, 0.99), fused=True),
-        ]
+        optimisers: list[torch.optim.Optimizer] = []
+        for network in self.network:
+            rate = self._rate * (_PRIOR_RATE if network is self._prior else _SYNTHESIS_RATE)
+            named = dict(network.named_parameters())
+            matrices = [named.pop(name) for name in list(named) if "matrices" in name]
+            optimisers.append(StackedMuon(matrices, lr=rate, weight_decay=0.01))
+            optimisers.append(torch.optim.Adam(named.values(), lr=rate / 3, betas=(0.9, 0.99), fused=True))
+        return optimisers
 
     def loss(self, random: np.random.Generator, device: torch.device) -> torch.Tensor:
         self._refill(random)
@@ -113,17 +116,15 @@ class ImageTrainee(Trainee):
         """Bits a decision."""
         examples = np.stack([pool.draw(_DECISIONS_A_NETWORK, random).view(np.uint8) for pool in self._decisions])
         examples = examples.view(DECISION)
-        features, patch, unit, output, symbol = (
-            torch.from_numpy(examples[name]).to(device) for name in ("features", "patch", "unit", "output", "symbol")
+        signed, sizes, _, output, symbol, present = (
+            torch.from_numpy(examples[name]).to(device) for name in DECISION.names or ()
         )
-        logits = self._prior(features.float(), patch / unit.clamp(min=1)[..., None])
-        chosen = logits.gather(2, output.long()[..., None])[..., 0]
+        outputs, sign_logit = self._prior(signed.float(), sizes.float())
+        chosen = outputs.gather(2, output.long()[..., None])[..., 0]
         nats = functional.binary_cross_entropy_with_logits(chosen, (symbol > 0).float(), reduction="none")
-        sign = functional.binary_cross_entropy_with_logits(
-            logits[..., prior.POSITIVE], (symbol == 1).float(), reduction="none"
-        )
+        sign = functional.binary_cross_entropy_with_logits(sign_logit, (symbol == 1).float(), reduction="none")
         nats = nats + sign * ((output == prior.SIGNIFICANT) & (symbol > 0))
-        return (nats * (unit > 0)).mean() / math.log(2)  # a unit of 0 marks a network that has no examples yet
+        return (nats * present).mean() / math.log(2)
 
     def _synthesis_loss(self, level: int, random: np.random.Generator, device: torch.device) -> torch.Tensor:
         """The squared error left at this level, as a share of the whole picture's."""
@@ -136,7 +137,7 @@ class ImageTrainee(Trainee):
 
 
 def _crops(features: np.ndarray, targets: np.ndarray, weight: float, random: np.random.Generator) -> np.ndarray:
-    """Crops that cover a level about once. Where nothing is known there is nothing to learn, so busy ones are favoured."""
+    """Crops that cover a level about once. Flat ones teach little, so busy ones are favoured."""
     if min(features.shape[:2]) < CROP:
         padding = [(0, max(0, CROP - side)) for side in features.shape[:2]] + [(0, 0)]
         features, targets = np.pad(features, padding), np.pad(targets, padding)
