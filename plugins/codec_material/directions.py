@@ -33,6 +33,14 @@ def unit(vectors: ArrayLike, name: str) -> np.ndarray:
     return (rows / lengths).astype(np.float32)
 
 
+def measured(vectors: ArrayLike, name: str) -> np.ndarray:
+    """As `unit`, for a capture. Its directions may dip under the horizon, but far below it the axes must be wrong."""
+    rows, given = unit(vectors, name), np.array(vectors, np.float64, ndmin=2)
+    if (given[:, 2] < -0.5 * np.hypot(given[:, 0], given[:, 1])).any():
+        raise CodecError(f"a {name} is behind the surface, but z must point at the camera")
+    return rows
+
+
 def spiral(count: int, lowest: float = 0.0) -> np.ndarray:
     """Directions spread evenly over the cap of the hemisphere above z = `lowest`."""
     turn = np.arange(count) + 0.5

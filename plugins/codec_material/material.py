@@ -10,7 +10,7 @@ from codec import CodecError
 from codec.parallel import parallel_map
 from codec_material.directions import NORMAL, unit
 from codec_material.domain import Domain
-from codec_material.network import Network, positions_of
+from codec_material.network import Network, positions_of, taps_of
 
 _CHUNK = 2048  # texels whose activations stay in a core's cache
 _MOST_REMEMBERED = 1 << 26  # floats
@@ -82,7 +82,7 @@ class Material:
         return colours
 
     def _describe(self, texels: np.ndarray) -> np.ndarray:
-        latents = self.latents.reshape(len(self.latents), -1).take(texels, 1)
+        latents = self.latents.reshape(len(self.latents), -1).take(taps_of(texels, *self.shape[:2]), 1)
         return self.network.describe(latents, positions_of(texels, *self.shape[:2]))
 
     def _describe_chunk(self, start: int) -> np.ndarray:

@@ -12,7 +12,7 @@ from codec.model import Analysis, Latents, Model, Request
 from codec.planes import MapLatents, estimate_sizes
 from codec_material.material import Material
 from codec_material.settings import PARSERS, Settings
-from codec_material.side import Side
+from codec_material.side import Side, check_samples
 
 _LEVEL_BITS = 8
 
@@ -32,6 +32,7 @@ class MaterialModel(Model):
             raise CodecError("a material is fitted and ranked for squared error; it takes no metric of your own")
         settings = Settings(request.k, **request.settings)
         capture = open_capture(source, request.limits)
+        check_samples(capture.texels, settings.k or 1)
 
         from codec_material.fitting import fit  # torch takes seconds to load, so bad input is refused first
 
@@ -42,8 +43,9 @@ class MaterialModel(Model):
         return Analysis(shape, latents, sizes, fitted.values, fitted.side.to_bytes(), fitted.probe.psnr)
 
     def blank(self, header: Header) -> Latents:
-        if header.depth or header.shape[2:] != (3,):
+        if header.shape[2:] != (3,):
             raise DamagedStreamError(f"the stream is damaged: no material has the shape {header.shape}")
+        check_samples(header.shape[0] * header.shape[1], header.channels)
         return MaterialLatents(Side.from_bytes(header.side, header.channels), header.shape)
 
 

@@ -1,7 +1,7 @@
 """The decoder that travels in a stream. It needs numpy alone, and its arrays hold one texel or direction a column.
 
-    latents, position -> texel layers -> features . basis <- direction layers <- light, view
-                                      -> lobes(light)
+    latents here and next door, position -> texel layers -> features . basis <- direction layers, or knots <- directions
+                                                         -> lobes(light)
 
 Nearly all the work depends on the texel alone or on the directions alone, so it is done once a texel and once a
 picture. Only the lobes, a small network that moves highlights between the few lights of an RTI capture, see both.
@@ -13,10 +13,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from codec_material.directions import spiral
+from codec_material.knots import Knots
 
 ANCHORS = spiral(32, lowest=0.15)
 ANCHOR_REACH = 0.1  # in 1 - cosine
 LARGEST_EXPONENT = 4.0
+TAPS = ((0, 0), (0, -1), (0, 1), (-1, 0), (1, 0))
+"""Rows down and columns right. Neighbours show parallax and cast shadows, and average out the maps' rounding."""
 
 
 @dataclass(frozen=True)
@@ -29,18 +32,19 @@ class Architecture:
     direction_depth: int
     features: int
     lobes: int
+    knots: int
 
     def shapes(self) -> dict[str, tuple[int, int]]:
         """Outputs and inputs of each layer, in the stream's order. The last input is the constant 1."""
         shapes = {}
-        inputs = self.channels + 2
+        inputs = direct = len(TAPS) * self.channels + 2
         for depth in range(self.texel_depth):
             shapes[f"texel{depth}"], inputs = (self.texel_width, inputs), self.texel_width
-        shapes["features"] = self.features, inputs
+        shapes["features"] = self.features, direct + inputs
         if self.lobes:
             shapes["lobes"] = self.lobes, inputs
             shapes |= {"steer": (2 * self.lobes, 3), "mix": (self.lobes, self.lobes), "colour": (3, self.lobes)}
-        inputs = 3 * (3 + len(ANCHORS)) + 1 if self.uses_view else 3 + len(ANCHORS)
+        inputs = self.knots or (3 * (3 + len(ANCHORS)) + 1 if self.uses_view else 3 + len(ANCHORS))
         for depth in range(self.direction_depth):
             shapes[f"direction{depth}"], inputs = (self.direction_width, inputs), self.direction_width
         shapes["basis"] = 3 * (self.features + 1), inputs
@@ -53,6 +57,7 @@ class Network:
     layers: Mapping[str, np.ndarray]
     gains: np.ndarray
     """Scales each feature to unit variance, so that all rows of a layer can share one quantiser."""
+    knots: Knots | None = None
 
     def apply(self, name: str, inputs: np.ndarray) -> np.ndarray:
         layer = self.layers[name]
@@ -64,21 +69,30 @@ class Network:
         outputs = self.apply(name, inputs)
         return np.maximum(outputs, 0, out=outputs)
 
-    def hidden(self, latents: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        values = np.concatenate([latents, positions])
+    def units(self, latents: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """The inputs, then the last texel layer. `latents` are channels, taps and texels."""
+        contrasts = latents - latents[:, :1]
+        contrasts[:, 0] = latents[:, 0]
+        values = inputs = np.concatenate([contrasts.reshape(-1, latents.shape[2]), positions])
         for depth in range(self.architecture.texel_depth):
             values = self.rectified(f"texel{depth}", values)
-        return values
+        return np.concatenate([inputs, values])
+
+    def lobes(self, units: np.ndarray) -> np.ndarray:
+        return self.apply("lobes", units[-self.architecture.texel_width :])
 
     def describe(self, latents: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """All that shading needs of each texel: its features, then its lobes."""
-        hidden = self.hidden(latents, positions)
-        features = self.apply("features", hidden) * self.gains[:, None]
-        return np.concatenate([features, self.apply("lobes", hidden)]) if self.architecture.lobes else features
+        units = self.units(latents, positions)
+        features = self.apply("features", units) * self.gains[:, None]
+        return np.concatenate([features, self.lobes(units)]) if self.architecture.lobes else features
 
     def basis(self, lights: np.ndarray, views: np.ndarray) -> np.ndarray:
         """RGB, features and a constant, directions. `lights` and `views` have a direction a row."""
-        values = direction_inputs(lights, views if self.architecture.uses_view else None)
+        if self.knots:
+            values = self.knots.weights(lights)
+        else:
+            values = direction_inputs(lights, views if self.architecture.uses_view else None)
         for depth in range(self.architecture.direction_depth):
             values = self.rectified(f"direction{depth}", values)
         return self.apply("basis", values).reshape(3, self.architecture.features + 1, -1)
@@ -103,7 +117,13 @@ class Network:
     def table(self, latents: np.ndarray, positions: np.ndarray, lights: np.ndarray, views: np.ndarray) -> np.ndarray:
         """Every texel under every direction: directions, RGB, texels."""
         described, basis = self.describe(latents, positions), self.basis(lights, views)
-        return np.stack([self.shade(described, basis[..., [at]], lights[[at]]) for at in range(len(lights))])
+        features, lobes = described[: len(self.gains)], described[len(self.gains) :]
+        rows = basis.transpose(2, 0, 1).reshape(3 * len(lights), -1)
+        colours = (rows[:, :-1] @ features + rows[:, -1:]).reshape(len(lights), 3, -1)
+        if len(lobes):
+            for light, colour in zip(lights, colours, strict=True):
+                colour += self.highlights(lobes, light[None])
+        return colours
 
 
 def direction_inputs(lights: np.ndarray, views: np.ndarray | None) -> np.ndarray:
@@ -118,6 +138,12 @@ def direction_inputs(lights: np.ndarray, views: np.ndarray | None) -> np.ndarray
     halfway = lights + views + np.array([0, 0, 1e-6], np.float32)
     halfway /= np.linalg.norm(halfway, axis=1, keepdims=True)
     return np.concatenate([encode(lights), encode(views), encode(halfway), (lights * views).sum(1)[None]])
+
+
+def taps_of(texels: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Taps by texels. A tap that would fall outside the picture is the texel itself."""
+    rows, columns = np.divmod(texels, width)
+    return np.stack([(rows + y).clip(0, height - 1) * width + (columns + x).clip(0, width - 1) for y, x in TAPS])
 
 
 def positions_of(texels: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from codec_material.network import LARGEST_EXPONENT, Network
+from codec_material.network import LARGEST_EXPONENT, TAPS, Network
 
 TEXTURE_WIDTH = 1024
 
@@ -14,6 +14,7 @@ uniform highp sampler2D weights;
 uniform int k;
 uniform vec4 tone;  // ceiling, span of the logarithm, scale to white, exponent
 out vec4 colour;
+const ivec2 TAPS[{len(TAPS)}] = ivec2[]({", ".join(f"ivec2({x}, {y})" for y, x in TAPS)});
 vec4 weight(int at) {{ return texelFetch(weights, ivec2(at % {TEXTURE_WIDTH}, at / {TEXTURE_WIDTH}), 0); }}
 mat4 block(int at) {{ return mat4(weight(at), weight(at + 1), weight(at + 2), weight(at + 3)); }}
 """
@@ -47,20 +48,30 @@ def generate(network: Network) -> tuple[str, np.ndarray]:
   }}""")
         texture.append(rows)
 
-    channels, hidden = sizes.channels, "inputs"
+    hidden, place_at = "inputs", len(TAPS) * sizes.channels
     body.append(f"""
   ivec2 size = textureSize(latents, 0).xy;
   vec2 place = vec2(gl_FragCoord.x, float(size.y) - gl_FragCoord.y);
-  vec4 inputs[{quads(channels + 2)}];
-  for (int i = 0; i < {quads(channels + 2)}; i++) inputs[i] = vec4(0.0);
-  for (int c = 0; c < {channels}; c++) if (c < k) inputs[c / 4][c % 4] = texelFetch(latents, ivec3(place, c), 0).r;
-  for (int a = 0; a < 2; a++) inputs[({channels} + a) / 4][({channels} + a) % 4] = 2.0 * place[a] / float(size[a]) - 1.0;""")
+  vec4 inputs[{quads(place_at + 2)}];
+  for (int i = 0; i < {quads(place_at + 2)}; i++) inputs[i] = vec4(0.0);
+  for (int c = 0; c < {sizes.channels}; c++) if (c < k) {{
+    float here = texelFetch(latents, ivec3(place, c), 0).r;
+    for (int t = 0; t < {len(TAPS)}; t++) {{
+      float there = texelFetch(latents, ivec3(clamp(ivec2(place) + TAPS[t], ivec2(0), size - 1), c), 0).r;
+      int at = c * {len(TAPS)} + t;
+      inputs[at / 4][at % 4] = t == 0 ? here : there - here;
+    }}
+  }}
+  vec2 position = 2.0 * place / vec2(size) - 1.0;
+  for (int at = {place_at}; at < {place_at + 2}; at++) inputs[at / 4][at % 4] = position[at - {place_at}];""")
     for depth in range(sizes.texel_depth):
         dense(hidden, hidden := f"texel{depth}", network.layers[hidden], rectify=True)
-    dense(hidden, "features", network.layers["features"] * network.gains[:, None], rectify=False)
+    features = network.layers["features"] * network.gains[:, None]
+    dense("inputs", "direct", np.pad(features[:, : place_at + 2], [(0, 0), (0, 1)]), rectify=False)
+    dense(hidden, "features", features[:, place_at + 2 :], rectify=False)
     body.append(f"""
   vec3 value = basis[{sizes.features}];
-  for (int f = 0; f < {sizes.features}; f++) value += basis[f] * features[f / 4][f % 4];""")
+  for (int f = 0; f < {sizes.features}; f++) value += basis[f] * (direct[f / 4] + features[f / 4])[f % 4];""")
     uniforms = f"uniform vec3 basis[{sizes.features + 1}];\n"
     if lobes := quads(sizes.lobes):
         uniforms += f"uniform vec4 steer[{2 * lobes}];\n"

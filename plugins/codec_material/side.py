@@ -1,33 +1,36 @@
-"""A material's side information. docs/material-format.md has the layout."""
+"""A material's side information. docs/format-material.md has the layout."""
 
-import math
+import io
 import struct
-import zlib
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from codec import CodecError, DamagedStreamError
+from codec import CodecError, DamagedStreamError, LimitError
+from codec_material import rice
 from codec_material.domain import Domain
+from codec_material.knots import MOST_KNOTS, Kernel, Knots
 from codec_material.network import Architecture, Network
 
 VERSION = 1
 MAX_CHANNELS = 64
-LARGEST_WEIGHT = 32767
+MAX_SAMPLES = 1 << 30
+"""Texels times channels. Each is a float once decoded."""
 
-_FIELDS = struct.Struct("<B3f7B")
+_FIELDS = struct.Struct("<B3f7BH")
 _RANGES = {
     "channels": (1, MAX_CHANNELS),
     "uses_view": (0, 1),
     "texel_width": (1, 192),
     "texel_depth": (1, 3),
-    "direction_width": (1, 192),
-    "direction_depth": (1, 4),
+    "direction_width": (0, 192),
+    "direction_depth": (0, 4),
     "features": (1, 64),
     "lobes": (0, 64),
+    "knots": (0, MOST_KNOTS),
 }
-_LARGEST_SCALE = 1e12
+_SCALES, _KERNELS = (1e-20, 1e12), (1e-6, 1e4)
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Side:
     steps: np.ndarray
     """How much one level of each map adds to its latent."""
     gains: np.ndarray
+    knots: Knots | None
     weights: Mapping[str, np.ndarray]
     """Each layer as integers."""
     weight_steps: np.ndarray
@@ -46,61 +50,77 @@ class Side:
     def network(self) -> Network:
         scaled = zip(self.weights.items(), self.weight_steps, strict=True)
         layers = {name: integers.astype(np.float32) * step for (name, integers), step in scaled}
-        return Network(self.architecture, layers, self.gains)
+        return Network(self.architecture, layers, self.gains, self.knots)
 
     def to_bytes(self) -> bytes:
-        signed = np.concatenate([layer.ravel() for layer in self.weights.values()]).astype(np.int32)
-        folded = (signed << 1 ^ signed >> 31).astype("<u2")
-        packer = zlib.compressobj(9, memLevel=5, strategy=zlib.Z_RLE)  # short blocks, so that codes adapt to each layer
+        floats = [self.steps, self.gains, self.weight_steps]
+        if self.knots:
+            floats += [np.array(self.knots.kernel), self.knots.noises, self.knots.lights.ravel()]
         return b"".join(
             [
                 _FIELDS.pack(VERSION, *astuple(self.domain), *astuple(self.architecture)[1:]),
                 self.baselines.astype(np.uint8).tobytes(),
-                np.concatenate([self.steps, self.gains, self.weight_steps]).astype("<f4").tobytes(),
-                packer.compress(folded.view(np.uint8).reshape(-1, 2).T.tobytes()),
-                packer.flush(),
+                np.concatenate(floats).astype("<f4").tobytes(),
+                rice.pack(list(self.weights.values())),
             ]
         )
 
     @classmethod
     def from_bytes(cls, data: bytes, channels: int) -> "Side":
-        if len(data) < _FIELDS.size:
-            raise _malformed("it is too short")
-        version, peak, knee, white, *sizes = _FIELDS.unpack_from(data)
-        if version != VERSION:
-            raise CodecError(f"the material has format version {version}; this release reads version {VERSION}")
+        if data and data[0] != VERSION:
+            raise CodecError(f"the material has format version {data[0]}; this release reads version {VERSION}")
+        try:
+            return cls._parse(io.BytesIO(data), channels)
+        except (ValueError, CodecError) as error:
+            raise DamagedStreamError(f"the material's decoder is malformed: {error}") from error
+
+    @classmethod
+    def _parse(cls, file: io.BytesIO, channels: int) -> "Side":
+        _, peak, knee, white, *sizes = _FIELDS.unpack(_read(file, _FIELDS.size))
         architecture = Architecture(channels, *sizes)
-        for name, (least, most) in _RANGES.items():
-            if not least <= getattr(architecture, name) <= most:
-                raise _malformed(f"{name} is {getattr(architecture, name)}, not from {least} to {most}")
+        _check_architecture(architecture)
         shapes = architecture.shapes()
-        count = channels + architecture.features + len(shapes)
-        weights_at = _FIELDS.size + channels + 4 * count
-        if len(data) < weights_at:
-            raise _malformed("it is too short")
-        baselines = np.frombuffer(data, np.uint8, channels, _FIELDS.size)
-        scales = np.frombuffer(data, "<f4", count, _FIELDS.size + channels).astype(np.float32)
-        if not (np.isfinite(scales).all() and np.abs(scales).max() <= _LARGEST_SCALE):
-            raise _malformed("a scale is not finite, or too large")
-        steps, gains, weight_steps = np.split(scales, [channels, channels + architecture.features])
-        weights = _read_weights(data[weights_at:], shapes)
-        return cls(Domain(peak, knee, white), architecture, baselines, steps, gains, weights, weight_steps)
+        baselines = np.frombuffer(_read(file, channels), np.uint8)
+        steps, gains, weight_steps = (
+            _read_floats(file, count, _SCALES, "a scale") for count in (channels, architecture.features, len(shapes))
+        )
+        knots = _read_knots(file, architecture.knots) if architecture.knots else None
+        weights = dict(zip(shapes, rice.unpack(file.read(), list(shapes.values())), strict=True))
+        return cls(Domain(peak, knee, white), architecture, baselines, steps, gains, knots, weights, weight_steps)
 
 
-def _read_weights(packed: bytes, shapes: Mapping[str, tuple[int, int]]) -> dict[str, np.ndarray]:
-    ends = np.cumsum([math.prod(shape) for shape in shapes.values()])
-    unpacker = zlib.decompressobj()
-    try:
-        planes = unpacker.decompress(packed, 2 * ends[-1] + 1)
-    except zlib.error as error:
-        raise _malformed(f"its weights do not inflate: {error}") from error
-    if len(planes) != 2 * ends[-1] or not unpacker.eof or unpacker.unused_data:
-        raise _malformed("its weights do not fill its layers exactly")
-    low, high = np.frombuffer(planes, np.uint8).reshape(2, -1).astype(np.int32)
-    folded = high << 8 | low
-    layers = np.split(folded >> 1 ^ -(folded & 1), ends[:-1])
-    return {name: layer.reshape(shape) for (name, shape), layer in zip(shapes.items(), layers, strict=True)}
+def check_samples(texels: int, channels: int) -> None:
+    if texels * channels > MAX_SAMPLES:
+        raise LimitError(f"{channels} channels of {texels:,} texels are over a material's limit of 2^30 samples")
 
 
-def _malformed(cause: str) -> DamagedStreamError:
-    return DamagedStreamError(f"the material's decoder is malformed: {cause}")
+def _check_architecture(sizes: Architecture) -> None:
+    for name, (least, most) in _RANGES.items():
+        if not least <= getattr(sizes, name) <= most:
+            raise ValueError(f"{name} is {getattr(sizes, name)}, not from {least} to {most}")
+    has_layers = sizes.direction_width, sizes.direction_depth
+    if any((*has_layers, sizes.uses_view)) if sizes.knots else not all(has_layers):
+        raise ValueError("it must have either knots or direction layers")
+
+
+def _read_knots(file: io.BytesIO, count: int) -> Knots:
+    kernel = Kernel(*_read_floats(file, len(Kernel._fields), _KERNELS, "a number in the kernel").tolist())
+    noises = _read_floats(file, count, _KERNELS, "a knot's noise")
+    lights = _read_floats(file, 3 * count, (-1, 1), "a knot's light").reshape(count, 3)
+    knots = Knots(kernel, lights, noises)
+    if not np.isfinite(knots.precision).all():  # a singular matrix raises ValueError itself
+        raise ValueError("its knots cannot be interpolated")
+    return knots
+
+
+def _read_floats(file: io.BytesIO, count: int, bounds: tuple[float, float], what: str) -> np.ndarray:
+    floats = np.frombuffer(_read(file, 4 * count), "<f4")
+    if not ((bounds[0] <= floats) & (floats <= bounds[1])).all():
+        raise ValueError(f"{what} is NaN, or not from {bounds[0]:g} to {bounds[1]:g}")
+    return floats.astype(np.float32)
+
+
+def _read(file: io.BytesIO, size: int) -> bytes:
+    if len(data := file.read(size)) < size:
+        raise ValueError("it is too short")
+    return data

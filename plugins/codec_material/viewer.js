@@ -31,9 +31,24 @@ function directionInputs(light, view) {
   return [...encode(light), ...encode(view), ...encode(halfway), dot(light, view)];
 }
 
+function covariances(light) {
+  const { knots } = material;
+  const matern = (distance) => (1 + distance) * Math.exp(-distance);
+  const polar = (direction) => Math.acos(Math.min(Math.max(direction[2], 0), 1));
+  const amplitude = (angle) =>
+    Math.exp(knots.fading * (Math.cos(angle) - 1)) * (1 + knots.glare * Math.exp(-((angle / knots.glare_angle) ** 2)));
+  return knots.lights.map((knot, at) => {
+    const distance = Math.hypot(...knot.map((value, axis) => value - light[axis]));
+    const slope = knot[0] * light[0] + knot[1] * light[1];
+    const rings = matern(Math.abs(polar(knot) - polar(light)) / knots.ring_reach) * (knots.rings + knots.slopes * slope);
+    const shared = (matern(distance / knots.reach) + rings) * amplitude(polar(knot)) * amplitude(polar(light));
+    return knots.constant + shared + knots.noises[at] * Math.max(1 - distance / knots.own_reach, 0) ** 2;
+  });
+}
+
 // RGB for each feature in turn, as the shader's array of vec3 wants it.
 function basis(layers, light, view) {
-  let values = directionInputs(light, view);
+  let values = material.knots ? apply(layers.precision, covariances(light)) : directionInputs(light, view);
   for (let depth = 0; layers[`direction${depth}`]; depth++) {
     values = apply(layers[`direction${depth}`], values).map((value) => Math.max(value, 0));
   }
@@ -92,6 +107,7 @@ async function prepare() {
   gl.uniform4fv(uniform("tone"), material.tone);
   const layers = {};
   for (const [name, packed] of Object.entries(material.layers)) layers[name] = await unpack(packed, Float32Array);
+  if (material.knots) layers.precision = await unpack(material.knots.precision, Float64Array);
 
   return (light, view, k) => {
     gl.uniform1i(uniform("k"), k);

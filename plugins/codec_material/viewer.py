@@ -6,14 +6,15 @@ import json
 import zlib
 from importlib.resources import files
 from string import Template
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from codec_material import shader
+from codec_material import knots, shader
 from codec_material.domain import GAMMA
 from codec_material.material import Material
-from codec_material.network import ANCHOR_REACH, ANCHORS
+from codec_material.network import ANCHOR_REACH, ANCHORS, Network
 
 
 def page(material: Material, title: str, shrink: int = 1) -> str:
@@ -32,6 +33,7 @@ def page(material: Material, title: str, shrink: int = 1) -> str:
             "weights": _pack(texture, "<f4"),
             "weightsWidth": shader.TEXTURE_WIDTH,
             "layers": {name: _pack(network.layers[name], "<f4") for name in directional},
+            "knots": _describe_knots(network),
             "usesView": bool(network.architecture.uses_view),
             "anchors": ANCHORS.tolist(),
             "reach": ANCHOR_REACH,
@@ -45,6 +47,20 @@ def page(material: Material, title: str, shrink: int = 1) -> str:
         data=json.dumps(data).replace("<", "\\u003c"),
         script=resources.joinpath("viewer.js").read_text("utf-8"),
     )
+
+
+def _describe_knots(network: Network) -> dict[str, Any] | None:
+    if not network.knots:
+        return None
+    return {
+        **network.knots.kernel._asdict(),
+        "constant": knots.CONSTANT,
+        "glare_angle": knots.GLARE_ANGLE,
+        "own_reach": knots.OWN_REACH,
+        "lights": network.knots.lights.tolist(),
+        "noises": network.knots.noises.tolist(),
+        "precision": _pack(np.pad(network.knots.precision, [(0, 0), (0, 1)]), "<f8"),  # as a layer, with no bias
+    }
 
 
 def _pack(array: np.ndarray, dtype: str) -> str:

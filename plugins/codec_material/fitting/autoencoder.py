@@ -8,64 +8,74 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import codec
-from codec_material.fitting.descent import as_matrix, descend, linear, linears
+from codec_material.fitting.descent import Linear, as_matrix, descend, linears
 from codec_material.fitting.recipes import Recipe
 from codec_material.fitting.samples import Progress, Samples
+from codec_material.network import TAPS
 
 LEAST_ERROR = 1e-7
 """70 dB. Added to every error, so that data which fits exactly does not ask for endless precision."""
 
-_RATE = 0.01
-_ENCODER_WIDTH = 128
-_CUT_SHARE = 4  # one texel in this many is trained with its last channels absent
-CUT_WEIGHT = 0.2
+_RATE = 0.025
+_ENCODER_WIDTH = 64
+_GROUPS, _CUT_GROUPS = 8, 3  # of a batch; a cut group is trained with a random number of its last channels absent
+CUT_WEIGHT = 0.5
 _LOBE_TEXELS, _LOBE_LIGHTS = 128, 48
-_LOBE_TRUST = 0.65  # averaging the lobes with plain interpolation beats either alone on unseen lights
 _LOBE_WEIGHT = 0.5
 _HUBER = 0.05
 _EXPOSURE_PENALTY = 0.01
 _TYPICAL_LIGHT = (0, 0, 0.6)
 _RANKED_TEXELS = 8192
+_SURPRISE = torch.tensor([1, -0.25, -0.25, -0.25, -0.25])  # a tap less the mean of the others
 
 
 class Encoder(nn.Module):
-    """Starts as the first principal components, and learns a correction."""
+    """Scores and positions to latents. It starts as the first principal components, and learns a correction."""
 
     def __init__(self, scores: int, channels: int, generator: torch.Generator) -> None:
         super().__init__()
-        self.hidden = linear(scores + 2, _ENCODER_WIDTH, generator)
-        self.last = linear(scores + 2 + _ENCODER_WIDTH, channels, generator)
-        nn.init.eye_(self.last.weight)
-        nn.init.zeros_(self.last.bias)
+        self.direct = Linear(scores + 2, channels, generator)
+        self.hidden = Linear(scores + 2, _ENCODER_WIDTH, generator)
+        self.last = Linear(_ENCODER_WIDTH, channels, generator)
+        _start_as_identity(self.direct, self.last)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.last(torch.cat([inputs, self.hidden(inputs).relu()], 1))
+        return self.direct(inputs) + self.last(self.hidden(inputs).relu_())
 
 
 class Decoder(nn.Module):
-    """Latents and positions to scores."""
+    """Latents (texels, channels, taps) and positions to scores. It starts as the encoder's inverse."""
 
     def __init__(self, channels: int, width: int, depth: int, scale: Tensor, generator: torch.Generator) -> None:
         super().__init__()
-        self.first = linear(channels, width, generator)
-        self.place = linear(2, width, generator)
+        self.direct = Linear(len(TAPS) * channels, len(scale), generator)
+        self.first = Linear(len(TAPS) * channels, width, generator)
+        self.place = Linear(2, width, generator)
         self.layers = linears([width] * depth, generator)
-        self.last = linear(width, len(scale), generator)
+        self.last = Linear(width, len(scale), generator)
         self.scale = scale
+        _start_as_identity(self.direct, self.last)
+        self.direct.weight.data[:, channels:] = 0
+        self.first.weight.data[:, :channels] *= 2
+        self.first.weight.data[:, channels:] *= 0.2
         self.place.weight.data *= 0.1
 
-    def hidden(self, latents: Tensor, positions: Tensor) -> Tensor:
-        values = (self.first(latents) + self.place(positions)).relu_()
+    def run(self, latents: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
+        """The scores, and the last hidden layer."""
+        here, *neighbours = latents.unbind(2)
+        inputs = torch.cat([here, *(neighbour - here for neighbour in neighbours)], 1)
+        hidden = (self.first(inputs) + self.place(positions)).relu_()
         for layer in self.layers:
-            values = layer(values).relu_()
-        return values
+            hidden = layer(hidden).relu_()
+        return (self.direct(inputs) + self.last(hidden)) * self.scale, hidden
 
     def forward(self, latents: Tensor, positions: Tensor) -> Tensor:
-        return self.last(self.hidden(latents, positions)) * self.scale
+        return self.run(latents, positions)[0]
 
     def export(self) -> dict[str, np.ndarray]:
         first, place = as_matrix(self.first), as_matrix(self.place)
-        joined = np.column_stack([first[:, :-1], place[:, :-1], first[:, -1] + place[:, -1]])
+        by_channel = first[:, :-1].reshape(len(first), len(TAPS), -1).mT.reshape(len(first), -1)
+        joined = np.column_stack([by_channel, place[:, :-1], first[:, -1] + place[:, -1]])
         return {f"texel{depth}": layer for depth, layer in enumerate([joined, *map(as_matrix, self.layers)])}
 
 
@@ -77,7 +87,7 @@ class Lobes(nn.Module):
     ) -> None:
         super().__init__()
         self.lobes, self.mix, self.colour = linears([width, lobes, lobes, 3], generator)
-        self.steer = linear(3, 2 * lobes, generator)
+        self.steer = Linear(3, 2 * lobes, generator)
         self.steer.bias.data[:lobes] += 1
         # A flash varies and sometimes misfires. This takes up each photograph's exposure, and is then thrown away.
         self.exposures = nn.Parameter(torch.zeros(len(lights)))
@@ -91,14 +101,17 @@ class Lobes(nn.Module):
         scale, shift = self.steer(self.lights[chosen]).chunk(2, 1)
         mixed = self.mix(torch.addcmul(shift, self.lobes(hidden)[:, None], scale).relu_()).relu_()
         exponents = (self.colour(mixed) + 0.4 * self.exposures[chosen, None]).clamp(max=20)
-        colours, wanted = (0.5 * exponents).exp() * (self.mean / self.spread), self.values[texels][:, chosen]
+        colours, wanted = (
+            (0.5 * exponents).exp() * (self.mean / self.spread),
+            self.values.index_select(0, texels)[:, chosen],
+        )
         errors = functional.smooth_l1_loss(colours, wanted / self.spread, reduction="none", beta=_HUBER)
         return errors.mean((1, 2)) + 0.2 * _EXPOSURE_PENALTY * self.exposures.abs().mean()
 
     def export(self) -> dict[str, np.ndarray]:
         steer, colour = as_matrix(self.steer), 0.5 * as_matrix(self.colour)
         steer[:, -1] -= steer[:, :-1] @ _TYPICAL_LIGHT
-        colour[:, -1] += np.log(_LOBE_TRUST * self.mean.numpy())
+        colour[:, -1] += np.log(self.mean.numpy())
         return {"lobes": as_matrix(self.lobes), "steer": steer, "mix": as_matrix(self.mix), "colour": colour}
 
 
@@ -107,9 +120,10 @@ class Autoencoder(nn.Module):
         super().__init__()
         self.recipe, self.floor = recipe, samples.floor + LEAST_ERROR
         self.generator = torch.Generator().manual_seed(seed)
-        self.scores, self.positions = torch.from_numpy(samples.scores), torch.from_numpy(samples.positions)
-        spreads = self.scores.square().mean(0).sqrt() + LEAST_ERROR**0.5
+        scores, self.taps = torch.from_numpy(samples.scores), torch.from_numpy(samples.taps)
+        spreads = scores.square().mean(0).sqrt() + LEAST_ERROR**0.5
         self.scale = (spreads * spreads[0]).sqrt()  # half whitened: weak components are visible but do not shout
+        self.inputs = self._inputs(scores, torch.from_numpy(samples.positions))
         sizes = recipe.architecture
         self.encoder = Encoder(len(spreads), sizes.channels, self.generator)
         self.decoder = Decoder(sizes.channels, sizes.texel_width, sizes.texel_depth, self.scale, self.generator)
@@ -119,7 +133,10 @@ class Autoencoder(nn.Module):
         """Whether channels stand best first, so that prefixes of them are trained too."""
 
     def encode(self, scores: Tensor, positions: Tensor) -> Tensor:
-        return self.encoder(torch.cat([scores / self.scale, positions], 1))
+        return self.encoder(self._inputs(scores, positions))
+
+    def _inputs(self, scores: Tensor, positions: Tensor) -> Tensor:
+        return torch.cat([scores / self.scale, positions], 1)
 
     def learn(self, steps: range, progress: Progress) -> None:
         descend(self, self._loss, steps, self.recipe.texel_steps, _RATE, progress)
@@ -127,8 +144,11 @@ class Autoencoder(nn.Module):
     @torch.no_grad()
     def examples(self, count: int = _RANKED_TEXELS) -> tuple[Tensor, Tensor, Tensor]:
         """Latents, positions and wanted scores of texels spread over the material."""
-        chosen = torch.linspace(0, len(self.scores) - 1, min(count, len(self.scores))).long()
-        return self.encode(self.scores[chosen], self.positions[chosen]), self.positions[chosen], self.scores[chosen]
+        return self._examples(torch.linspace(0, len(self.taps) - 1, min(count, len(self.taps))).long())
+
+    def _examples(self, chosen: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        inputs = functional.embedding(self.taps.index_select(0, chosen).T, self.inputs)
+        return self.encoder(inputs).permute(1, 2, 0), inputs[0, :, -2:], inputs[0, :, :-2] * self.scale
 
     def rank(self) -> codec.Ranking:
         latents, positions, scores = self.examples()
@@ -140,40 +160,47 @@ class Autoencoder(nn.Module):
         self.encoder, self.decoder = codec.prune(self.encoder, self.decoder, ranking, k=k)
         best = [int(channel) for channel in ranking.order[:k]]
         places = [sorted(best).index(channel) for channel in best]
-        for parameter in (*self.encoder.last.parameters(), self.decoder.first.weight.T):
+        rows = (*self.encoder.direct.parameters(), *self.encoder.last.parameters())
+        columns = (layer.weight.view(-1, k).T for layer in (self.decoder.direct, self.decoder.first))
+        for parameter in (*rows, *columns):
             parameter.copy_(parameter[places])
         self.log_steps = nn.Parameter(self.log_steps[best])
         self.nested = True
 
     def _loss(self) -> Tensor:
         """The logarithm of the error, plus the price of the maps' bits."""
-        pairs = self.recipe.batch // 2
-        firsts = 2 * torch.randint(max(len(self.scores) // 2, 1), (pairs,), generator=self.generator)
-        texels = torch.cat([firsts, (firsts + 1).clamp(max=len(self.scores) - 1)])
-        scores, positions, steps = self.scores[texels], self.positions[texels], self.log_steps.exp()
-        latents = self.encode(scores, positions)
-        channels = latents.shape[1]
+        texels = torch.randint(len(self.taps), (self.recipe.batch,), generator=self.generator)
+        latents, positions, scores = self._examples(texels)
+        channels, steps = latents.shape[1], self.log_steps.exp()
 
         # The coder predicts a sample from its neighbours and from the earlier maps.
-        changes = (latents[:pairs] - latents[pairs:]) / steps
-        nats = 0.5 * torch.logdet(torch.eye(channels) + (changes.T @ changes).double() * (6 / pairs))
+        by_tap = latents.permute(2, 0, 1)
+        surprises = (_SURPRISE @ by_tap.flatten(1)).view(-1, channels) / steps
+        nats = 0.5 * torch.logdet(torch.eye(channels) + (surprises.T @ surprises).double() * (12 / len(texels)))
 
-        rounded = latents + steps * (torch.rand(latents.shape, generator=self.generator) - 0.5)
+        rounded = torch.addcmul(by_tap, steps, torch.rand(by_tap.shape, generator=self.generator) - 0.5)
         cuts = self.nested and channels > 1
         if cuts:
-            present = torch.ones_like(latents)
-            present[::_CUT_SHARE, torch.randint(1, channels, (), generator=self.generator) :] = 0
-            rounded = rounded * present
+            counts = torch.full((_GROUPS, 1), channels)
+            counts[:_CUT_GROUPS].random_(1, channels, generator=self.generator)
+            rounded = rounded * (torch.arange(channels) < counts).float().repeat(len(texels) // _GROUPS, 1)
 
         def log_mean(errors: Tensor) -> Tensor:
             if not cuts:
                 return errors.mean().log()
-            groups = errors.view(-1, _CUT_SHARE)
-            return (groups[:, 1:].mean().log() + CUT_WEIGHT * groups[:, 0].mean().log()) / (1 + CUT_WEIGHT)
+            groups = errors.view(-1, _GROUPS).mean(0)
+            cut, whole = groups[:_CUT_GROUPS].log().mean(), groups[_CUT_GROUPS:].mean().log()
+            return (whole + CUT_WEIGHT * cut) / (1 + CUT_WEIGHT)
 
-        hidden = self.decoder.hidden(rounded, positions)
-        distortion = log_mean((self.decoder.last(hidden) * self.scale - scores).square().sum(1) + self.floor)
+        decoded, hidden = self.decoder.run(rounded.permute(1, 2, 0), positions)
+        distortion = log_mean((decoded - scores).square().sum(1) + self.floor)
         if self.lobes is not None:
             errors = self.lobes.errors(hidden[:_LOBE_TEXELS], texels[:_LOBE_TEXELS], self.generator)
             distortion = distortion.lerp(2 * log_mean(errors + math.sqrt(LEAST_ERROR)), _LOBE_WEIGHT)
         return distortion + self.recipe.price * nats
+
+
+def _start_as_identity(direct: nn.Linear, correction: nn.Linear) -> None:
+    nn.init.eye_(direct.weight)
+    for parameter in (direct.bias, *correction.parameters()):
+        nn.init.zeros_(parameter)

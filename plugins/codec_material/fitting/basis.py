@@ -1,4 +1,4 @@
-"""The linear half of the decoder: features by least squares, then a network that gives their colour at any direction."""
+"""The linear half of the decoder: features by least squares, and layers that give their colour in any direction."""
 
 from collections.abc import Iterable
 
@@ -6,18 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from codec_material.directions import spiral
 from codec_material.fitting.autoencoder import CUT_WEIGHT, LEAST_ERROR
 from codec_material.fitting.descent import as_matrix, descend, linears
-from codec_material.fitting.interpolation import interpolation_weights
 from codec_material.fitting.recipes import Recipe
 from codec_material.fitting.samples import Progress
 from codec_material.network import direction_inputs
 
 _RIDGE = 1e-5
 _RATE = 0.02
-_IN_BETWEEN = 1024
-_MEASURED_SHARE = 0.25
 
 
 def regress(cuts: Iterable[tuple[np.ndarray, np.ndarray]], floor: float, rank: int) -> tuple[np.ndarray, ...]:
@@ -49,22 +45,10 @@ def regress(cuts: Iterable[tuple[np.ndarray, np.ndarray]], floor: float, rank: i
     return tuple(part.astype(np.float32) for part in (layer, 1 / spreads, np.vstack([axes * spreads[:, None], mean])))
 
 
-def fill_in(table: np.ndarray, lights: np.ndarray, photographs: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Add lights between an RTI capture's few. Returns the table, its lights, and how much each row counts."""
-    flat = photographs.transpose(1, 0, 2).reshape(len(lights), -1).astype(np.float64)
-    between = spiral(_IN_BETWEEN)
-    added = interpolation_weights(lights, flat @ flat.T / flat.shape[1], between).T @ table
-    shares = np.repeat(
-        [_MEASURED_SHARE / len(lights), (1 - _MEASURED_SHARE) / len(between)], [len(lights), len(between)]
-    )
-    return np.vstack([table, added], dtype=np.float32), np.vstack([lights, between]), shares
-
-
 def fit_directions(
     table: np.ndarray,
     lights: np.ndarray,
     views: np.ndarray | None,
-    shares: np.ndarray,
     recipe: Recipe,
     generator: torch.Generator,
     progress: Progress,
@@ -77,10 +61,9 @@ def fit_directions(
     spreads = wanted.square().mean(0).sqrt() + LEAST_ERROR**0.5
     scale = (spreads * spreads.view(3, -1)[:, 0].mean()).sqrt()
     layers = linears([inputs.shape[1], *[sizes.direction_width] * sizes.direction_depth, len(scale)], generator)
-    thresholds = torch.tensor(np.cumsum(shares)[:-1], dtype=torch.float32)
 
     def loss() -> Tensor:
-        rows = torch.searchsorted(thresholds, torch.rand(recipe.batch, generator=generator))
+        rows = torch.randint(len(inputs), (recipe.batch,), generator=generator)
         values = inputs[rows]
         for layer in list(layers)[:-1]:
             values = layer(values).relu_()

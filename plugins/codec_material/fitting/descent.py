@@ -10,21 +10,24 @@ from torch import Tensor, nn
 from codec_material.fitting.samples import Progress
 
 _WARM_UP = 20
-_MOMENTUM = 0.9
+_MOMENTUM, _MEMORY = 0.9, 0.98
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 _THIN = 8  # a matrix this narrow has too few directions to even out
-_ABOVE_DENORMAL = 1e-12
+_ABOVE_DENORMAL, _LEAST_POWER = 1e-12, 1e-16
 
 
-def linear(inputs: int, outputs: int, generator: torch.Generator) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs, device="meta").to_empty(device="cpu")
-    for parameter in layer.parameters():
-        nn.init.uniform_(parameter, -(inputs**-0.5), inputs**-0.5, generator)
-    return layer
+class Linear(nn.Linear):
+    def __init__(self, inputs: int, outputs: int, generator: torch.Generator) -> None:
+        super().__init__(inputs, outputs)
+        for parameter in self.parameters():
+            nn.init.uniform_(parameter, -(inputs**-0.5), inputs**-0.5, generator)
+
+    def reset_parameters(self) -> None:
+        """Leaves the global generator alone."""
 
 
 def linears(widths: Iterable[int], generator: torch.Generator) -> nn.ModuleList:
-    return nn.ModuleList(linear(inputs, outputs, generator) for inputs, outputs in pairwise(widths))
+    return nn.ModuleList(Linear(inputs, outputs, generator) for inputs, outputs in pairwise(widths))
 
 
 def as_matrix(layer: nn.Module) -> np.ndarray:
@@ -36,28 +39,28 @@ def as_matrix(layer: nn.Module) -> np.ndarray:
 def descend(
     module: nn.Module, loss: Callable[[], Tensor], steps: range, total: int, rate: float, progress: Progress
 ) -> None:
-    """Take `steps` of a schedule of `total`. Matrices move by Muon (Jordan et al., 2024), and the rest by Adam."""
-    parameters = list(module.parameters())
-    momenta = {each: torch.zeros_like(each) for each in parameters if each.ndim == 2 and min(each.shape) > _THIN}
-    adam = torch.optim.Adam([each for each in parameters if each not in momenta], betas=(0.9, 0.98), fused=True)
-    for step in steps:
-        now = rate * min(1, (step - steps.start + 1) / _WARM_UP, 1.2 * (1 - step / total))
-        for parameter in parameters:
-            parameter.grad = None
-        loss().backward()
-        adam.param_groups[0]["lr"] = now
-        adam.step()
+    """Take `steps` of a schedule of `total`. Matrices move by Muon (Jordan et al., 2024), and the rest by Adam.
+
+    Importing torch's optimisers takes a tenth as long as a whole fit, and its Muon needs bfloat16.
+    """
+    states = [(each, torch.zeros_like(each), torch.zeros_like(each)) for each in module.parameters()]
+    for taken, step in enumerate(steps, 1):
+        now = rate * min(1, taken / _WARM_UP, 1.2 * (1 - step / total))
+        gradients = torch.autograd.grad(loss(), [parameter for parameter, *_ in states])
+        unbiased = (1 - _MEMORY**taken) ** 0.5 / (1 - _MOMENTUM**taken)
         with torch.no_grad():
-            for matrix, momentum in momenta.items():
-                assert matrix.grad is not None
-                momentum.lerp_(matrix.grad, 1 - _MOMENTUM).add_(_ABOVE_DENORMAL)
-                direction = _orthogonalise(matrix.grad.lerp_(momentum, _MOMENTUM))
-                matrix.sub_(direction, alpha=0.2 * now * max(matrix.shape) ** 0.5)
+            for (parameter, momentum, power), gradient in zip(states, gradients, strict=True):
+                momentum.lerp_(gradient, 1 - _MOMENTUM).add_(_ABOVE_DENORMAL)
+                if parameter.ndim == 2 and min(parameter.shape) > _THIN:
+                    direction = _orthogonalise(gradient.lerp(momentum, _MOMENTUM))
+                    parameter.sub_(direction, alpha=0.2 * now * max(parameter.shape) ** 0.5)
+                else:
+                    power.lerp_(gradient.square().add_(_LEAST_POWER), 1 - _MEMORY)
+                    parameter.addcdiv_(momentum, power.sqrt(), value=-now * unbiased)
         progress((step + 1) / total)
 
 
 def _orthogonalise(matrix: Tensor) -> Tensor:
-    """torch's own Muon does this in bfloat16, which most CPUs have to emulate."""
     if len(matrix) > matrix.shape[1]:
         return _orthogonalise(matrix.T).T
     a, b, c = _NEWTON_SCHULZ

@@ -1,43 +1,65 @@
-"""Weights that carry an RTI capture's photographs to lights in between: a robust Gaussian process.
+"""Chooses how to interpolate between an RTI capture's lights.
 
-Kernels are judged by how well they predict each photograph from the others, which has a closed form. A photograph that
-is predicted far worse than its neighbours, such as a misfire, is trusted less.
+A kernel is judged by how well it predicts each photograph from the others, which has a closed form.
 """
 
-from itertools import product
+from dataclasses import replace
 
 import numpy as np
 
-_SHAPES, _REACHES, _TRENDS = (1, 2), (0.2, 0.45, 0.8, 1.5), (0.01, 0.3, 3)
-_NOISES = (0.001, 0.01, 0.1, 0.3, 1)
-_ROUNDS, _AVERAGED = 3, 8
-_NEIGHBOURHOOD, _OUTLIER = 0.5, 3
+from codec_material.knots import Kernel, Knots
+
+# The fields of a kernel, then the noise.
+_LEAST = np.array([0.15, 0.2, 0.03, 0.03, 0.05, 0.03, 3e-4])
+_MOST = np.array([2, 1.5, 300, 30, 2, 3, 0.3])
+_TRIED, _BLENDED = 256, 6
+_MISFIRE_DEVIATIONS, _MISFIRE_BRIGHTNESS, _MISFIRE_NOISE = 8, 0.75, 1000
+_FEWEST_TO_DOUBT = 16
 
 
-def interpolation_weights(lights: np.ndarray, gram: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    """Photographs by queries. `gram` holds the mean product of each two photographs."""
-    lights = lights.astype(np.float64)
-    cosines = lights @ lights.T
-    candidates = list(product(product(_SHAPES, _REACHES, _TRENDS), _NOISES))
-    nearness = _kernel(cosines, 2, _NEIGHBOURHOOD, 0)
-    doubt = np.zeros(len(lights))
+def choose_knots(
+    lights: np.ndarray, photographs: np.ndarray, brightness: np.ndarray, rng: np.random.Generator
+) -> Knots:
+    """`photographs` has a row of values to be interpolated for each light, and `brightness` the mean of its picture."""
+    settings = rng.uniform(np.log(_LEAST), np.log(_MOST), (_TRIED, len(_LEAST)))
+    candidates = [_knots(lights, setting) for setting in settings]
+    misfired = _misfires(candidates, brightness)
+    gram = photographs.astype(np.float64) @ photographs.T
 
-    def covariance(kernel: tuple[int, float, float], noise: float) -> np.ndarray:
-        return _kernel(cosines, *kernel) + np.diag(noise + doubt * (noise + 0.1))
+    def error(knots: Knots) -> float:
+        misses = _misses(_doubting(knots, misfired))[~misfired]
+        return np.sqrt(np.maximum((misses @ gram * misses).sum(1), 0)).sum()
 
-    def log_errors(kernel: tuple[int, float, float], noise: float) -> np.ndarray:
-        precision = np.linalg.inv(covariance(kernel, noise))
-        misses = precision / np.diag(precision)
-        return np.log(np.maximum((gram @ misses * misses).sum(0), 1e-12))
-
-    for _ in range(_ROUNDS):
-        candidates.sort(key=lambda candidate: log_errors(*candidate).mean())
-        errors = log_errors(*candidates[0])
-        doubt = np.maximum(np.exp(errors - nearness @ errors / nearness.sum(1)) / _OUTLIER - 1, 0)
-    best = candidates[:_AVERAGED]
-    return np.mean([np.linalg.solve(covariance(*each), _kernel(lights @ queries.T, *each[0])) for each in best], 0)
+    best = np.argsort([error(knots) for knots in candidates])[:_BLENDED]
+    return _doubting(_knots(lights, settings[best].mean(0)), misfired)
 
 
-def _kernel(cosines: np.ndarray, shape: int, reach: float, trend: float) -> np.ndarray:
-    distances = np.sqrt(np.maximum(2 - 2 * cosines, 0))
-    return np.exp(-((distances / reach) ** shape)) + trend * (1 + cosines) ** 2
+def _knots(lights: np.ndarray, setting: np.ndarray) -> Knots:
+    *fields, noise = np.exp(setting).astype(np.float32).tolist()
+    kernel = Kernel(*fields)
+    return Knots(kernel, lights, noise * np.square(kernel.amplitude(lights)))
+
+
+def _misses(knots: Knots) -> np.ndarray:
+    """Row i, applied to the photographs, gives photograph i less its prediction from the others."""
+    return knots.precision.T / np.diag(knots.precision)[:, None]
+
+
+def _doubting(knots: Knots, misfired: np.ndarray) -> Knots:
+    return (
+        replace(knots, noises=np.where(misfired, np.float32(_MISFIRE_NOISE), knots.noises)) if misfired.any() else knots
+    )
+
+
+def _misfires(candidates: list[Knots], brightness: np.ndarray) -> np.ndarray:
+    """Photographs far darker than the others predict. They must not darken the lights around them."""
+    misfired = np.zeros(len(brightness), bool)
+    for _ in range(len(brightness) // _FEWEST_TO_DOUBT):
+        misses = np.array([_misses(_doubting(knots, misfired)) @ brightness * ~misfired for knots in candidates])
+        miss = misses[np.argsort(abs(misses).sum(1))[:_BLENDED]].mean(0)
+        worst = abs(miss).argmax()
+        is_rare = -miss[worst] > _MISFIRE_DEVIATIONS * np.median(abs(miss))
+        if not (is_rare and brightness[worst] < _MISFIRE_BRIGHTNESS * (brightness[worst] - miss[worst])):
+            break
+        misfired[worst] = True
+    return misfired

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from codec_material.knots import MOST_KNOTS
 from codec_material.network import Architecture
 from codec_material.settings import Settings
 from codec_material.sources import Capture
 
-_MOST_RTI_LIGHTS = 1024
 _SAME_VIEW = 1e-3
 
 
@@ -20,20 +20,21 @@ class Recipe:
     price: float
     """What one nat a texel costs, in nats of squared error. Each map's rounding then adds half this share of error."""
     batch: int
-    wide_share: float = 0.5
+    wide_share: float = 0.25
     """The part of the steps taken before pruning."""
 
 
-RTI = Recipe(Architecture(16, False, 64, 2, 64, 2, 24, 32), 6000, 2000, price=0.04, batch=512)
-BTF = Recipe(Architecture(16, True, 128, 2, 128, 3, 40, 0), 5000, 6000, price=0.025, batch=512)
+RTI = Recipe(Architecture(16, False, 64, 2, 0, 0, 40, 32, 0), 4000, 0, price=0.04, batch=512)
+BTF = Recipe(Architecture(16, True, 128, 2, 128, 3, 40, 0, 0), 5000, 6000, price=0.025, batch=512)
 
 
 def recipe_for(capture: Capture, settings: Settings) -> Recipe:
     uses_view = bool(np.ptp(capture.views, axis=0).max() > _SAME_VIEW)
-    recipe = BTF if uses_view or len(capture.lights) > _MOST_RTI_LIGHTS else RTI
+    knots = 0 if uses_view or len(capture.lights) > MOST_KNOTS else len(capture.lights)
+    recipe = RTI if knots else BTF
     return replace(
         recipe,
-        architecture=replace(recipe.architecture, channels=settings.starting_width, uses_view=uses_view),
+        architecture=replace(recipe.architecture, channels=settings.starting_width, uses_view=uses_view, knots=knots),
         texel_steps=max(2, round(recipe.texel_steps * settings.effort)),
         direction_steps=max(2, round(recipe.direction_steps * settings.effort)),
         price=recipe.price * settings.coarseness,

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from codec_material import rice
 from codec_material.fitting.autoencoder import LEAST_ERROR
 from codec_material.fitting.probe import Probe
 from codec_material.network import Network
-from codec_material.side import LARGEST_WEIGHT
 
 _TOP_LEVEL = 255
 _CLIPPED_SHARE = 1e-5
@@ -33,7 +33,8 @@ class Levels:
         return (np.rint(latents / self.steps[:, None]) + self.baselines[:, None]).clip(0, _TOP_LEVEL).astype(np.uint8)
 
     def restore(self, levels: np.ndarray) -> np.ndarray:
-        return (levels.astype(np.float32) - self.baselines[:, None]) * self.steps[:, None]
+        """`levels` are channels, taps and texels."""
+        return (levels.astype(np.float32) - self.baselines[:, None, None]) * self.steps[:, None, None]
 
 
 def round_weights(
@@ -55,7 +56,7 @@ def round_weights(
             rounded = replace(network, layers={**network.layers, name: np.rint(layer / step) * step})
             harm = float(np.square(probe.predict(rounded, latents) - exact).mean()) + 1e-20
             step = float(
-                np.clip(step * (share * layer.size * error / harm) ** 0.5, largest / LARGEST_WEIGHT, largest / 8)
+                np.clip(step * (share * layer.size * error / harm) ** 0.5, largest / rice.LARGEST, largest / 8)
             )
         integers[name] = np.rint(layer / step).astype(np.int16)
         steps.append(step)

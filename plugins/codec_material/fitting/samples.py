@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from codec_material.domain import Domain
-from codec_material.network import positions_of
+from codec_material.network import TAPS, positions_of, taps_of
 from codec_material.sources import Capture
 from codec_material.sources.capture import as_floats
 
@@ -45,15 +45,21 @@ class Subspace:
 class Samples:
     subspace: Subspace
     texels: np.ndarray
-    """The training texels. Each at an even place is followed by its neighbour, which shows what a map will cost."""
+    """Those that are trained on, and their neighbours."""
     positions: np.ndarray
     scores: np.ndarray
+    taps: np.ndarray
+    """For each training example, the places in `texels` of its texel and of that texel's neighbours."""
     floor: float
     """The error that no score explains."""
     whole: np.ndarray
-    """Places in `texels` of those whose values were kept."""
+    """The examples whose values were kept."""
     values: np.ndarray
     """Their values in the domain: texels, directions, RGB."""
+
+    def surroundings(self, examples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The texels at the examples' taps, and the examples' positions, both with an example a column."""
+        return self.texels[self.taps[examples].T], self.positions[self.taps[examples, 0]].T
 
     def bands(self, capture: Capture, progress: Progress) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Every texel of the capture with its scores, a few million at a time."""
@@ -69,15 +75,18 @@ class Samples:
 def gather(
     capture: Capture, hdr: bool | None, keep_all: bool, rng: np.random.Generator, progress: Progress, rank: int = SCORES
 ) -> Samples:
-    """Read the capture once, or twice if the training texels do not fit in memory. `keep_all` takes fewer instead."""
+    """Read the capture once if it is small, and otherwise twice. `keep_all` keeps each one's values."""
     room = _MOST_WHOLE_VALUES // (3 * len(capture.lights))
-    texels = _choose_pairs(capture.texels, min(_MOST_TRAINING_TEXELS, room) if keep_all else _MOST_TRAINING_TEXELS, rng)
-    count = len(texels) if keep_all else min(len(texels), room, _MOST_BASIS_TEXELS)
-    whole = np.sort(rng.choice(len(texels), count, replace=False))
+    centres = np.arange(capture.texels)
+    if capture.texels > _MOST_TRAINING_TEXELS:
+        centres = np.sort(rng.choice(capture.texels, _MOST_TRAINING_TEXELS // len(TAPS), replace=False))
+    texels, taps = np.unique(taps_of(centres, capture.height, capture.width).T, return_inverse=True)
+    count = len(centres) if keep_all else min(len(centres), room, _MOST_BASIS_TEXELS)
+    whole = np.sort(rng.choice(len(centres), count, replace=False))
     passes = 1 if count == len(texels) else 2
 
     values = np.empty((count, 3 * len(capture.lights)), np.float32)
-    for rows, columns, piece in read_pieces(capture, texels[whole], _part(progress, 0, passes)):
+    for rows, columns, piece in read_pieces(capture, centres[whole], _part(progress, 0, passes)):
         values[columns, rows] = piece.T
     domain = Domain.of(values, bool(capture.radiance or values.max() > 1) if hdr is None else hdr)
     mean = domain.compress(values).mean(0, dtype=np.float64).astype(np.float32)
@@ -90,15 +99,17 @@ def gather(
     if passes == 2:
         scores = subspace.project(capture, texels, _part(progress, 1, passes))
     positions = positions_of(texels, capture.height, capture.width).T.copy()
-    return Samples(subspace, texels, positions, scores, max(float(floor), 0), whole, values.reshape(count, -1, 3))
+    floor, values = max(float(floor), 0), values.reshape(count, -1, 3)
+    return Samples(subspace, texels, positions, scores, taps, floor, whole, values)
 
 
 def principal_axes(centred: np.ndarray, rank: int, rng: np.random.Generator) -> np.ndarray:
     """By subspace iteration. Where the data has fewer dimensions than `rank`, the last axes are zero."""
     size = centred.shape[1]
+    centred = centred[:: -(-len(centred) // (4 * _MOST_BASIS_TEXELS))]
     axes = rng.standard_normal((size, min(rank + 32, size)), np.float32)
-    for _ in range(2):
-        axes = np.linalg.qr(centred.T @ np.linalg.qr(centred @ axes).Q).Q
+    for _ in range(3):
+        axes = np.linalg.qr(centred.T @ (centred @ axes)).Q
     projected = (centred @ axes).astype(np.float64)
     rotation = np.linalg.eigh(projected.T @ projected).eigenvectors[:, : -rank - 1 : -1]
     return np.pad(axes @ rotation * size**0.5, [(0, 0), (0, rank - rotation.shape[1])]).astype(np.float32)
@@ -115,13 +126,6 @@ def read_pieces(capture: Capture, texels: np.ndarray, progress: Progress) -> Ite
             yield rows, slice(span.start + start, span.start + start + piece.shape[1]), piece
         done += block.size
         progress(done / (3 * len(capture.lights) * len(texels)))
-
-
-def _choose_pairs(texels: int, most: int, rng: np.random.Generator) -> np.ndarray:
-    if texels <= most:
-        return np.arange(texels)
-    firsts = 2 * np.sort(rng.choice(texels // 2, most // 2, replace=False))
-    return np.stack([firsts, firsts + 1], 1).ravel()
 
 
 def _part(progress: Progress, index: int, count: int) -> Progress:

@@ -1,4 +1,4 @@
-"""A fit from start to end: read, train wide, rank, prune, resume, round the maps, solve the basis, round the weights."""
+"""A fit from start to end: read, train wide, rank, prune, resume, round the maps, solve the basis, round it too."""
 
 import logging
 import sys
@@ -12,14 +12,15 @@ import torch
 import codec
 from codec.progress import progress_bar
 from codec_material.fitting.autoencoder import Autoencoder
-from codec_material.fitting.basis import fill_in, fit_directions, regress
+from codec_material.fitting.basis import fit_directions, regress
+from codec_material.fitting.interpolation import choose_knots
 from codec_material.fitting.probe import Probe
 from codec_material.fitting.recipes import recipe_for
 from codec_material.fitting.rounding import Levels, round_weights
 from codec_material.fitting.samples import SCORES, Progress, Samples, gather
 from codec_material.network import Network, positions_of
 from codec_material.settings import Settings
-from codec_material.side import Side
+from codec_material.side import MAX_SAMPLES, Side
 from codec_material.sources import Capture
 
 _ENCODED_AT_ONCE = 1 << 13
@@ -35,7 +36,7 @@ class Fitted:
     values: list[float]
     """Shapley values of the maps. Their precedence allows one order, so each is the error that its map removes."""
     ranking: codec.Ranking
-    """Of the wide latent space at half time."""
+    """Of the wide latent space, when it was pruned."""
     probe: Probe
 
 
@@ -52,30 +53,32 @@ def fit(capture: Capture, settings: Settings, show_progress: bool = False) -> Fi
         samples = gather(capture, settings.hdr, bool(recipe.architecture.lobes), rng, progress, rank)
     autoencoder = Autoencoder(samples, capture.lights, recipe, int(settings.seed))
     with stage("fitting texels") as progress:
-        half_time = round(recipe.texel_steps * recipe.wide_share)
-        autoencoder.learn(range(half_time), progress)
+        pruned_at = round(recipe.texel_steps * recipe.wide_share)
+        autoencoder.learn(range(pruned_at), progress)
         ranking = autoencoder.rank()
-        autoencoder.prune(ranking, int(settings.k or _choose_k(ranking, settings.coverage, show_progress)))
-        autoencoder.learn(range(half_time, recipe.texel_steps), progress)
+        k = settings.k or _choose_k(ranking, settings.coverage, MAX_SAMPLES // capture.texels, show_progress)
+        autoencoder.prune(ranking, int(k))
+        autoencoder.learn(range(pruned_at, recipe.texel_steps), progress)
 
     latents = _encode(autoencoder, samples.scores, samples.positions)
     levels = Levels.covering(latents, autoencoder.log_steps.detach().exp().numpy())
     with stage("making maps") as progress:
         maps = _make_maps(autoencoder, levels, capture, samples, progress)
     with stage("fitting directions") as progress:
-        network = _complete(autoencoder, levels.restore(maps[:, samples.texels]), capture, samples, rng, progress)
+        network = _complete(autoencoder, levels, maps, capture, samples, rng, progress)
 
     probe = Probe(capture, samples, rng)
-    probed = levels.restore(maps[:, probe.texels])
+    probed = levels.restore(maps[:, probe.taps])
     weights = round_weights(network, probe, probed, recipe.price / 2 / capture.texels)
-    side = Side(samples.subspace.domain, network.architecture, levels.baselines, levels.steps, network.gains, *weights)
+    domain, sizes = samples.subspace.domain, network.architecture
+    side = Side(domain, sizes, levels.baselines, levels.steps, network.gains, network.knots, *weights)
     errors = [probe.error(side.network(), _first(probed, count)) for count in range(len(maps) + 1)]
     return Fitted(side, maps.reshape(-1, capture.height, capture.width), list(-np.diff(errors)), ranking, probe)
 
 
-def _choose_k(ranking: codec.Ranking, coverage: float, aloud: bool) -> int:
-    k = ranking.k_for(coverage)
-    report = f"kept k={k} of {len(ranking.values)} channels, which hold {100 * coverage:g}% of the Shapley value"
+def _choose_k(ranking: codec.Ranking, coverage: float, most: int, aloud: bool) -> int:
+    k = min(ranking.k_for(coverage), most)
+    report = f"kept k={k} of {len(ranking)} channels, which hold {ranking.cumulative[k]:.1%} of the Shapley value"
     logger.info(report)
     if aloud:
         print(report, file=sys.stderr)
@@ -104,42 +107,44 @@ def _make_maps(
 
 def _complete(
     autoencoder: Autoencoder,
-    latents: np.ndarray,
+    levels: Levels,
+    maps: np.ndarray,
     capture: Capture,
     samples: Samples,
     rng: np.random.Generator,
     progress: Progress,
 ) -> Network:
-    """The whole decoder, for the rounded `latents` of the training texels."""
-    sizes = replace(autoencoder.recipe.architecture, channels=len(latents))
+    """The whole decoder, for the rounded `maps`."""
+    sizes = replace(autoencoder.recipe.architecture, channels=len(maps))
     layers = autoencoder.decoder.export() | (autoencoder.lobes.export() if autoencoder.lobes else {})
     draft = Network(sizes, layers, np.empty(0))
     lights, subspace = capture.lights, samples.subspace
     unit = len(subspace.mean) ** -0.5
-    texels = rng.permutation(len(samples.texels))[:_REGRESSED_TEXELS]
+    examples = rng.permutation(len(samples.taps))[:_REGRESSED_TEXELS]
 
     def problem(count: int) -> tuple[np.ndarray, np.ndarray]:
-        chosen = texels if count == len(latents) else texels[:_REGRESSED_WHEN_CUT]
-        hidden = draft.hidden(_first(latents[:, chosen], count), samples.positions[chosen].T)
+        chosen = examples if count == len(maps) else examples[:_REGRESSED_WHEN_CUT]
+        taps, positions = samples.surroundings(chosen)
+        units = draft.units(_first(levels.restore(maps[:, taps]), count), positions)
         if not sizes.lobes:
-            return hidden, samples.scores[chosen].T
-        lobes = draft.apply("lobes", hidden)
+            return units, samples.scores[samples.taps[chosen, 0]].T
+        lobes = draft.lobes(units)
         highlights = np.concatenate([draft.highlights(lobes, light[None]) for light in lights])
-        return hidden, (samples.values[chosen].reshape(len(chosen), -1).T - highlights) * unit
+        return units, (samples.values[chosen].reshape(len(chosen), -1).T - highlights) * unit
 
-    problems = map(problem, range(1, len(latents) + 1))
+    problems = map(problem, range(1, len(maps) + 1))
     layers["features"], gains, effects = regress(problems, 0 if sizes.lobes else samples.floor, sizes.features)
-    if sizes.lobes:
+    if sizes.knots:
         table = effects.T.reshape(len(lights), -1) / unit
-        table, lights, shares = fill_in(table, lights, samples.values[texels[:_REGRESSED_WHEN_CUT]])
-    else:
-        table = subspace.axes @ effects.T
-        table[:, -1] += subspace.mean
-        table, shares = table.reshape(len(lights), -1), np.full(len(lights), 1 / len(lights))
-    views = capture.views if sizes.uses_view else None
-    layers |= fit_directions(table, lights, views, shares, autoencoder.recipe, autoencoder.generator, progress)
+        layers["basis"] = np.column_stack([(table - table.mean(0)).T, table.mean(0)])
+        brightness = subspace.mean.reshape(len(lights), 3).mean(1)
+        return Network(sizes, layers, gains, choose_knots(lights, table, brightness, rng))
+    table = subspace.axes @ effects.T
+    table[:, -1] += subspace.mean
+    table, views = table.reshape(len(lights), -1), capture.views if sizes.uses_view else None
+    layers |= fit_directions(table, lights, views, autoencoder.recipe, autoencoder.generator, progress)
     return Network(sizes, layers, gains)
 
 
 def _first(latents: np.ndarray, count: int) -> np.ndarray:
-    return latents * (np.arange(len(latents)) < count)[:, None]
+    return latents * (np.arange(len(latents)) < count)[:, None, None]

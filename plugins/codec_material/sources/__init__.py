@@ -1,4 +1,4 @@
-"""Readers of measured materials. docs/material-sources.md lists what each accepts."""
+"""Readers of measured materials. docs/materials.md lists what each accepts."""
 
 import os
 from collections.abc import Mapping

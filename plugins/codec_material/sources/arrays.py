@@ -1,7 +1,7 @@
 """Arrays, in memory or in an .npz file: `images`, with either `angles` or `lights` and perhaps `views`."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -43,10 +43,10 @@ def open_arrays(arrays: Mapping[str, Any], limits: Limits) -> Stack:
     if "images" not in arrays:
         raise CodecError(f"a material needs {_NEEDS}")
     images = arrays["images"]
-    if not isinstance(images, np.ndarray):
-        if len(shapes := {tuple(np.shape(image)) for image in images}) > 1:
-            raise CodecError(f"the images differ in size: {' and '.join(map(str, sorted(shapes)[:2]))}")
-        images = np.asarray(images)
+    shapes = {tuple(np.shape(image)) for image in images} if isinstance(images, Sequence) else set()
+    if len(shapes) > 1:
+        raise CodecError(f"the images differ in size: {' and '.join(map(str, sorted(shapes)[:2]))}")
+    images = np.asarray(images)
     return Stack(lambda: images, images.shape, images.dtype, arrays, limits)
 
 

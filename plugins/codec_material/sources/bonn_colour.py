@@ -1,4 +1,4 @@
-"""The colour models of factorised .btf files. Each takes directions, stored channels and texels, and may overwrite them."""
+"""The colour models of factorised .btf files. Each may overwrite its array of directions, channels and texels."""
 
 from collections.abc import Callable
 from functools import partial

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from codec import CodecError, LimitError, Limits
-from codec_material.directions import NORMAL, unit
+from codec_material.directions import NORMAL, measured
 
 MAX_DIRECTIONS = 1 << 17
 """Pairs of a light and a view. UBO2014 has 22,801."""
@@ -33,8 +33,8 @@ class Capture(ABC):
 
     def __init__(self, height: int, width: int, lights: ArrayLike, views: ArrayLike | None, limits: Limits) -> None:
         self.height, self.width, self.texels = height, width, height * width
-        self.lights = unit(lights, "light")
-        views = unit(NORMAL if views is None else views, "view")
+        self.lights = measured(lights, "light")
+        views = measured(NORMAL if views is None else views, "view")
         if len(views) not in (1, len(self.lights)):
             raise CodecError(f"there are {len(self.lights)} lights but {len(views)} views; give one for each picture")
         self.views = np.broadcast_to(views, self.lights.shape)

@@ -1,13 +1,12 @@
 """RTI captures: photographs from one view, and an .lp file that gives the light of each."""
 
-import math
 import unicodedata
 import warnings
 from collections import defaultdict
 from pathlib import PurePosixPath
 
 from codec import CodecError, LimitError, Limits
-from codec_material.directions import unit
+from codec_material.directions import measured
 from codec_material.sources.photographs import SUFFIXES, Photographs
 from codec_material.sources.trees import Tree, opened
 
@@ -51,9 +50,7 @@ def _parse_row(number: int, line: str) -> tuple[PurePosixPath, list[float]]:
     try:
         name, x, y, z = line.rsplit(maxsplit=3)
         light = [float(field.replace(",", ".")) for field in (x, y, z)]
-        unit(light, "light")
-        if light[2] < -0.5 * math.hypot(*light):
-            raise CodecError("the light is behind the surface, but z must point at the camera")
+        measured(light, "light")
     except ValueError:
         raise CodecError(f"line {number} of the .lp file is not 'name x y z': {line[:200]!r}") from None
     except CodecError as error:
@@ -71,7 +68,8 @@ def _find(name: PurePosixPath, candidates: list[PurePosixPath], lp: PurePosixPat
         return file == lp.parent / name, same_name, shared, file.parent == lp.parent, file.name == name.name
 
     if not candidates:
-        raise CodecError(f"the photograph {name.name!r}, which {lp} lists, is missing from {tree.path}")
+        advice = "; if the photographs lie elsewhere, give the folder that holds both" if name.parent.parts else ""
+        raise CodecError(f"the photograph {name.name!r}, which {lp} lists, is missing from {tree.path}{advice}")
     best, *others = sorted(candidates, key=likeness, reverse=True)
     if others and likeness(others[0]) == likeness(best):
         raise CodecError(f"{name.name!r} in {lp} could be {best} or {others[0]}; write its path in the .lp file")
