@@ -21,6 +21,7 @@ OWN, COLOURS, SIBLINGS = 0, (1, 2), (3, 4)  # the bands that a tap or a neighbou
 
 _FINGERPRINTED = ("transform.", "channels.", "prior.")
 _MAX_SYNTHESIS_WIDTH = 256
+_MAX_BLOCK_SWEEPS = 4  # a block has at least five members, so together they fit a batch
 
 
 class Weights:
@@ -101,12 +102,24 @@ class Weights:
             pairs += pairwise(chain)
         return pairs
 
-    def _rules(self) -> tuple[Rules, np.ndarray]:
+    def _sweeps(self) -> np.ndarray:
         table = self._integers("channels.sweeps", (None, 5), (LIKELY, 0, 0, 1, 0), (REFINE, 64, 255, 15, 255))
-        flags, blocks = table[:, 0], table[:, 1]
+        sweeps = np.ascontiguousarray(table).view(SWEEP)[:, 0].copy()
+        flags, blocks = sweeps["flag"], sweeps["block"]
         known = np.isin(flags, (LIKELY, UNLIKELY, REFINE)) & np.isin(blocks, (0, 4, 8, 16, 32, 64))
-        if not known.all() or blocks[flags != UNLIKELY].any():
-            raise ValueError("channels.sweeps has a sweep of an unknown kind")
+        if not known.all() or blocks[flags != UNLIKELY].any() or np.count_nonzero(blocks) > _MAX_BLOCK_SWEEPS:
+            raise ValueError("channels.sweeps has a sweep of an unknown kind, or too many of blocks")
+        exhaustive = sweeps[(blocks == 0) & (sweeps["threshold"] == 0)]
+        phases = {
+            np.bitwise_or.reduce(exhaustive["phases"][exhaustive["flag"] == flag])
+            for flag in (LIKELY, UNLIKELY, REFINE)
+        }
+        if phases != {15} or (flags[: (flags == LIKELY).sum()] != LIKELY).any():
+            raise ValueError("channels.sweeps must take the likely latents first, and leave no latent out")
+        return sweeps
+
+    def _rules(self) -> tuple[Rules, np.ndarray]:
+        sweeps = self._sweeps()
         layers = self.layers("prior")
         count = len(layers[0][0])
         sizes = [weight.shape for weight, _, _ in layers]
@@ -123,8 +136,8 @@ class Weights:
         )
         sigmoid = self._integers("prior.sigmoid", (2 * prior.LOGIT_LIMIT + 1,), 2, prior.TOTAL - 2)
         child_weight = int(self._integers("channels.child_weight", (1,), 0, 255)[0])
-        rules = Rules(np.ascontiguousarray(table).view(SWEEP)[:, 0].copy(), child_weight, packed, len(layers), sigmoid)
-        return rules, self._integers("prior.networks", (ROLES, LEVELS + 1, 4), 0, count - 1 - table[:, 4].max())
+        rules = Rules(sweeps, child_weight, packed, len(layers), sigmoid)
+        return rules, self._integers("prior.networks", (ROLES, LEVELS + 1, 4), 0, count - 1 - sweeps["networks"].max())
 
     def _synthesis(self, level: int) -> Layers | None:
         if f"synthesis.{level}.shifts" not in self.tensors:

@@ -13,12 +13,12 @@ _CDF_9_7 = (-1.586134342, -0.052980118, 0.882911076, 0.443506852)
 _GROUP_OF_LEVEL = (0, 0, 1, 2, 2, 2, 2, 2)
 # The finest step of each group, in 8-bit levels. They differ by a third of a stage, so that while one group's channel
 # is being read, the other groups are not both a whole stage behind.
-_STEP_OF_GROUP = (3.3, 3.3 * 2 ** (-1 / 6), 3.3 * 2 ** (-1 / 3))
+_STEP_OF_GROUP = (2.8, 2.8 * 2 ** (-1 / 6), 2.8 * 2 ** (-1 / 3))
 # The last stage of each channel. Planes are split in two where most pictures spend most of their bytes.
 _LAST_STAGES = (
     (10, 9, 8, 7, 6, 5, 4, 3, 2, 0),
-    (12, 10, 9, 8, 7, 6, 5, 4, 3, 2, 0),
-    (14, 12, 11, 10, 9, 8, 7, 6, 4, 2, 0),
+    (12, 10, 9, 8, 7, 6, 5, 4, 2, 0),
+    (14, 12, 11, 10, 9, 8, 7, 6, 5, 4, 2, 0),
 )
 # How much more an error shows than one in the finest level.
 _VISIBILITY = (1, 1, 2.5, 5, 5, 5, 5, 5)
@@ -94,6 +94,7 @@ def designed_tensors() -> dict[str, np.ndarray]:
     lifting = np.rint(np.array(_CDF_9_7) * (1 << LIFT_BITS)).astype(np.int64)
     norms = _basis_norms(lifting)
     steps = np.rint(257 * np.take(_STEP_OF_GROUP, _GROUP_OF_LEVEL)[:, None] / norms)
+    steps[LEVELS, 0] *= 2  # or a white patch on black would not fit a latent's 16 bits
     logits = np.arange(-LOGIT_LIMIT, LOGIT_LIMIT + 1) + 0.5
     integers = {
         "transform.lifting": lifting,

@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from safetensors.numpy import load
+from skimage import data
+
+import codec
+from codec.training import train
+from codec_image.wavelet.kernels import enhance
+from codec_image.wavelet.kernels.recording import record_decisions, record_level
+from codec_image.wavelet.latents import ImageLatents
+from codec_image.wavelet.synthesis import _enhance, synthesise
+from codec_image.wavelet.training.examples import DECISION
+from codec_image.wavelet.training.networks import PriorNetworks, SynthesisNetwork
+from codec_image.wavelet.training.trainee import ImageTrainee
+from codec_image.wavelet.weights import Weights
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "pictures").mkdir()
+    Image.fromarray(data.coffee()[100:196, 200:296]).save(tmp_path / "pictures/coffee.png")
+    Image.fromarray(data.camera()[100:150, 200:230]).save(tmp_path / "pictures/camera.png")
+    return tmp_path / "pictures"
+
+
+def test_the_prior_in_torch_is_the_prior_in_integers(weights, photo):
+    tile, examples, frequencies = ImageLatents.of(weights, photo.copy()).tiles[0], [], []
+
+    def record(batch, turn, count):
+        if weights.alphabets[turn] == 3:
+            examples.append(np.empty(count, DECISION))
+            frequencies.append(batch.frequencies[: 3 * count].reshape(-1, 3).copy())
+            record_decisions(
+                tile.layout.geometry, tile.state, weights.rules, batch, turn, np.arange(count), examples[-1]
+            )
+        return batch.symbols[:count]
+
+    for channel in (21, 10, 0):
+        tile.traverse(channel, record, with_prior=True, with_guides=True)
+    examples, frequencies = np.concatenate(examples), np.concatenate(frequencies) / 65536
+    networks = PriorNetworks.of(weights)
+    signed, sizes = (
+        torch.tensor(examples[name].astype("f4")).expand(len(networks.filters), -1, -1) for name in ("signed", "sizes")
+    )
+    own = examples["network"].astype(int), np.arange(len(examples))
+    outputs, sign = (logits.detach().sigmoid().numpy()[own] for logits in networks(signed, sizes))
+    assert len(examples) > 1000
+    assert abs(1 - outputs[:, 0] - frequencies[:, 0]).mean() < 0.005
+    assert abs(outputs[:, 0] * sign - frequencies[:, 1]).mean() < 0.005
+
+
+def test_the_synthesis_in_torch_is_the_synthesis_in_integers(weights, photo):
+    latents, levels = ImageLatents.of(weights, photo.copy()), {}
+    for channel in (0, 10, 11, 21, 22, 23):
+        latents.reveal(channel)
+    synthesise(weights, latents.shape, latents.tiles, levels.__setitem__)
+    for level, inputs in levels.items():
+        corrected, size = np.empty(inputs.known.shape, np.int32), inputs.lowpass.shape[1:]
+        _enhance(weights.synthesis[level], inputs, corrected)
+        features, corrections = (np.zeros((*size, count), np.int16) for count in (enhance.FEATURES, enhance.OUTPUTS))
+        record_level(inputs, corrected, np.zeros((enhance.FEATURES, size[1]), np.int16), features, corrections)
+        twin = SynthesisNetwork.of(weights, level)(torch.tensor(features / enhance.ONE).float().permute(2, 0, 1))
+        expected = twin.detach().permute(1, 2, 0).numpy()[..., :12] * (1 << enhance.CORRECTION_BITS)
+        assert abs(expected - corrections[..., :12]).mean() < 0.1 * abs(expected).mean()
+
+
+def test_reading_and_writing_weights_changes_nothing(weights, folder):
+    trainee = ImageTrainee(list(folder.iterdir()), codec.registry.model_class("image").bundled_weights[0], {})
+    written = load(trainee.export())
+    assert [name for name, tensor in weights.tensors.items() if not np.array_equal(tensor, written[name])] == []
+
+
+def test_a_prior_trained_from_scratch_learns_and_makes_streams_of_its_own(folder, tmp_path):
+    picture = folder / "coffee.png"
+    files = [
+        train(
+            "image",
+            folder,
+            tmp_path / f"{steps}.safetensors",
+            steps=steps,
+            from_scratch=True,
+            settings={"part": "prior"},
+        )
+        for steps in (1, 40)
+    ]
+    untrained, trained = (codec.encode(picture, k=24, weights=file) for file in files)
+    assert len(trained) < 0.8 * len(untrained)
+    assert codec.decode(trained, weights=files[1]) == codec.decode(untrained, weights=files[0])
+
+
+def test_tuning_the_synthesis_alone_keeps_stored_streams(weights, folder, tmp_path):
+    tuned = Weights.read(
+        train("image", folder, tmp_path / "tuned.safetensors", steps=3, settings={"part": "synthesis"})
+    )
+    assert tuned.fingerprint == weights.fingerprint
+    assert not np.array_equal(tuned.tensors["synthesis.1.0.weight"], weights.tensors["synthesis.1.0.weight"])
+
+
+@pytest.mark.parametrize("settings", [{"part": "all"}, {"rate": "fast"}, {"rate": "nan"}, {"width": "9"}])
+def test_a_wrong_setting_is_named(folder, tmp_path, settings):
+    with pytest.raises(codec.CodecError, match="rate"):
+        train("image", folder, tmp_path / "never.safetensors", settings=settings)
