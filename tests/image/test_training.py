@@ -6,10 +6,10 @@ from safetensors.numpy import load
 from skimage import data
 
 import codec
+from codec.encoding import analyse
 from codec.training import train
 from codec_image.wavelet.kernels import enhance
 from codec_image.wavelet.kernels.recording import record_decisions, record_level
-from codec_image.wavelet.latents import ImageLatents
 from codec_image.wavelet.synthesis import _enhance, synthesise
 from codec_image.wavelet.training.examples import DECISION
 from codec_image.wavelet.training.networks import PriorNetworks, SynthesisNetwork
@@ -26,7 +26,8 @@ def folder(tmp_path):
 
 
 def test_the_prior_in_torch_is_the_prior_in_integers(weights, photo):
-    tile, examples, frequencies = ImageLatents.of(weights, photo.copy()).tiles[0], [], []
+    ranked, examples, frequencies = analyse(photo), [], []
+    (tile,) = ranked.latents.tiles
 
     def record(batch, turn, count):
         if weights.alphabets[turn] == 3:
@@ -37,7 +38,7 @@ def test_the_prior_in_torch_is_the_prior_in_integers(weights, photo):
             )
         return batch.symbols[:count]
 
-    for channel in (21, 10, 0):
+    for channel in ranked.order[:10]:
         tile.traverse(channel, record, with_prior=True, with_guides=True)
     examples, frequencies = np.concatenate(examples), np.concatenate(frequencies) / 65536
     networks = PriorNetworks.of(weights)
@@ -52,8 +53,9 @@ def test_the_prior_in_torch_is_the_prior_in_integers(weights, photo):
 
 
 def test_the_synthesis_in_torch_is_the_synthesis_in_integers(weights, photo):
-    latents, levels = ImageLatents.of(weights, photo.copy()), {}
-    for channel in (0, 10, 11, 21, 22, 23):
+    ranked, levels = analyse(photo), {}
+    latents = ranked.latents
+    for channel in ranked.order[:20]:
         latents.reveal(channel)
     synthesise(weights, latents.shape, latents.tiles, levels.__setitem__)
     for level, inputs in levels.items():
