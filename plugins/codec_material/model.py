@@ -37,10 +37,9 @@ class MaterialModel(Model):
         from codec_material.fitting import fit  # torch takes seconds to load, so bad input is refused first
 
         fitted = fit(capture, settings, request.progress)
-        shape = (capture.height, capture.width, 3)
-        latents = MaterialLatents(fitted.side, shape, fitted.maps)
-        sizes = estimate_sizes(fitted.maps)
-        return Analysis(shape, latents, sizes, fitted.values, fitted.side.to_bytes(), fitted.probe.psnr)
+        shape, side = (capture.height, capture.width, 3), fitted.side.to_bytes()
+        latents = MaterialLatents(Side.from_bytes(side, len(fitted.maps)), shape, fitted.maps)  # as a decoder reads it
+        return Analysis(shape, latents, estimate_sizes(fitted.maps), fitted.values, side, fitted.probe.psnr)
 
     def blank(self, header: Header) -> Latents:
         if header.shape[2:] != (3,):

@@ -17,6 +17,9 @@ from codec_material.knots import Knots
 
 ANCHORS = spiral(32, lowest=0.15)
 ANCHOR_REACH = 0.1  # in 1 - cosine
+GLOSSES = np.array([500, 125, 32, 10], np.float32)
+_DIRECTION_INPUTS = 3 + len(ANCHORS)
+_PAIR_INPUTS = 3 * _DIRECTION_INPUTS + len(GLOSSES) + 3
 LARGEST_EXPONENT = 4.0
 TAPS = ((0, 0), (0, -1), (0, 1), (-1, 0), (1, 0))
 """Rows down and columns right. Neighbours show parallax and cast shadows, and average out the maps' rounding."""
@@ -44,7 +47,7 @@ class Architecture:
         if self.lobes:
             shapes["lobes"] = self.lobes, inputs
             shapes |= {"steer": (2 * self.lobes, 3), "mix": (self.lobes, self.lobes), "colour": (3, self.lobes)}
-        inputs = self.knots or (3 * (3 + len(ANCHORS)) + 1 if self.uses_view else 3 + len(ANCHORS))
+        inputs = self.knots or (_PAIR_INPUTS if self.uses_view else _DIRECTION_INPUTS)
         for depth in range(self.direction_depth):
             shapes[f"direction{depth}"], inputs = (self.direction_width, inputs), self.direction_width
         shapes["basis"] = 3 * (self.features + 1), inputs
@@ -137,7 +140,10 @@ def direction_inputs(lights: np.ndarray, views: np.ndarray | None) -> np.ndarray
         return encode(lights)
     halfway = lights + views + np.array([0, 0, 1e-6], np.float32)
     halfway /= np.linalg.norm(halfway, axis=1, keepdims=True)
-    return np.concatenate([encode(lights), encode(views), encode(halfway), (lights * views).sum(1)[None]])
+    (lx, ly, lz), (vx, vy, vz) = lights.T, views.T
+    highlights = np.exp(GLOSSES[:, None] * (halfway[:, 2] - 1))
+    products = np.stack([lx * vx + ly * vy, lx * vy - ly * vx, lz * vz])
+    return np.concatenate([encode(lights), encode(views), encode(halfway), highlights, products])
 
 
 def taps_of(texels: np.ndarray, height: int, width: int) -> np.ndarray:

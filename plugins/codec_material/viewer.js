@@ -28,7 +28,10 @@ function directionInputs(light, view) {
   const encode = (direction) => [...direction, ...material.anchors.map((anchor) => nearness(direction, anchor))];
   if (!material.usesView) return encode(light);
   const halfway = unit([light[0] + view[0], light[1] + view[1], light[2] + view[2] + 1e-6]);
-  return [...encode(light), ...encode(view), ...encode(halfway), dot(light, view)];
+  const [[lx, ly, lz], [vx, vy, vz]] = [light, view];
+  const highlights = material.glosses.map((gloss) => Math.exp(gloss * (halfway[2] - 1)));
+  const products = [lx * vx + ly * vy, lx * vy - ly * vx, lz * vz];
+  return [...[light, view, halfway].flatMap(encode), ...highlights, ...products];
 }
 
 function covariances(light) {

@@ -14,7 +14,7 @@ from PIL import Image
 from codec_material import knots, shader
 from codec_material.domain import GAMMA
 from codec_material.material import Material
-from codec_material.network import ANCHOR_REACH, ANCHORS, Network
+from codec_material.network import ANCHOR_REACH, ANCHORS, GLOSSES, Network
 
 
 def page(material: Material, title: str, shrink: int = 1) -> str:
@@ -36,6 +36,7 @@ def page(material: Material, title: str, shrink: int = 1) -> str:
             "knots": _describe_knots(network),
             "usesView": bool(network.architecture.uses_view),
             "anchors": ANCHORS.tolist(),
+            "glosses": GLOSSES.tolist(),
             "reach": ANCHOR_REACH,
             "tone": [domain.ceiling, domain.span, domain.knee / domain.white, 1 / GAMMA]
             if domain.hdr

@@ -18,6 +18,7 @@ LEAST_ERROR = 1e-7
 
 _RATE = 0.025
 _ENCODER_WIDTH = 64
+_FIRST_STEP = 0.68  # a map that starts much coarser than it should end never recovers
 _GROUPS, _CUT_GROUPS = 8, 3  # of a batch; a cut group is trained with a random number of its last channels absent
 CUT_WEIGHT = 0.5
 _LOBE_TEXELS, _LOBE_LIGHTS = 128, 48
@@ -128,7 +129,7 @@ class Autoencoder(nn.Module):
         self.encoder = Encoder(len(spreads), sizes.channels, self.generator)
         self.decoder = Decoder(sizes.channels, sizes.texel_width, sizes.texel_depth, self.scale, self.generator)
         self.lobes = Lobes(sizes.texel_width, sizes.lobes, samples, lights, self.generator) if sizes.lobes else None
-        self.log_steps = nn.Parameter(torch.full((sizes.channels,), -2.0))
+        self.log_steps = nn.Parameter(torch.full((sizes.channels,), math.log(_FIRST_STEP * recipe.price**0.5)))
         self.nested = False
         """Whether channels stand best first, so that prefixes of them are trained too."""
 

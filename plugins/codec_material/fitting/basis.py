@@ -13,7 +13,8 @@ from codec_material.fitting.samples import Progress
 from codec_material.network import direction_inputs
 
 _RIDGE = 1e-5
-_RATE = 0.02
+_LEAST_ODDS = 0.3
+_RATE = 0.035
 
 
 def regress(cuts: Iterable[tuple[np.ndarray, np.ndarray]], floor: float, rank: int) -> tuple[np.ndarray, ...]:
@@ -62,12 +63,25 @@ def fit_directions(
     scale = (spreads * spreads.view(3, -1)[:, 0].mean()).sqrt()
     layers = linears([inputs.shape[1], *[sizes.direction_width] * sizes.direction_depth, len(scale)], generator)
 
-    def loss() -> Tensor:
-        rows = torch.randint(len(inputs), (recipe.batch,), generator=generator)
-        values = inputs[rows]
+    misses = wanted.norm(dim=1) + LEAST_ERROR**0.5
+
+    def run_hidden(values: Tensor) -> Tensor:
         for layer in list(layers)[:-1]:
             values = layer(values).relu_()
-        return ((layers[-1](values) * scale - wanted[rows]).square().sum(1).mean() + LEAST_ERROR).log()
+        return values
+
+    def loss() -> Tensor:
+        """A few directions near the highlight hold half the error, so directions are drawn by their last miss."""
+        odds = misses / misses.mean() + _LEAST_ODDS
+        draws = (torch.arange(recipe.batch) + torch.rand((), generator=generator)) * (odds.sum() / recipe.batch)
+        rows = torch.searchsorted(odds.cumsum(0)[:-1], draws)
+        errors = (
+            (layers[-1](run_hidden(inputs.index_select(0, rows))) * scale - wanted.index_select(0, rows))
+            .square()
+            .sum(1)
+        )
+        misses[rows] = errors.detach().sqrt() + LEAST_ERROR**0.5
+        return ((errors / odds[rows]).mean() + LEAST_ERROR).log()
 
     descend(layers, loss, range(recipe.direction_steps), recipe.direction_steps, _RATE, progress)
     *hidden, last = map(as_matrix, layers)

@@ -24,8 +24,8 @@ class Recipe:
     """The part of the steps taken before pruning."""
 
 
-RTI = Recipe(Architecture(16, False, 64, 2, 0, 0, 40, 32, 0), 4000, 0, price=0.04, batch=512)
-BTF = Recipe(Architecture(16, True, 128, 2, 128, 3, 40, 0, 0), 5000, 6000, price=0.025, batch=512)
+RTI = Recipe(Architecture(16, False, 64, 2, 0, 0, 40, 32, 0), 3000, 0, price=0.04, batch=512)
+BTF = Recipe(Architecture(16, True, 128, 2, 128, 3, 40, 0, 0), 3000, 5000, price=0.007, batch=512)
 
 
 def recipe_for(capture: Capture, settings: Settings) -> Recipe:
