@@ -124,4 +124,4 @@ def _relations(
     source, down, across, weight = np.moveaxis(weights.neighbours[bands["role"]], 2, 0)
     told = related[each, source]
     distances = bands["offset"][told] - bands["offset"][each] + down * bands["stride"][each] + across
-    return np.ascontiguousarray(taps), np.stack([distances, weight], 2) * (told >= 0)[..., None]
+    return np.ascontiguousarray(taps), np.ascontiguousarray(np.stack([distances, weight], 2) * (told >= 0)[..., None])

@@ -7,19 +7,18 @@ from functools import partial
 import numpy as np
 
 from codec.model import Coder
+from codec_image.wavelet.batch import batch_for
 from codec_image.wavelet.geometry import Box, Layout, layout
-from codec_image.wavelet.kernels.dense import aligned_zeros
-from codec_image.wavelet.kernels.features import CHUNK, CONTEXT
+from codec_image.wavelet.kernels import typed_once
 from codec_image.wavelet.kernels.latents import refresh_guide
-from codec_image.wavelet.kernels.prior import SCRATCH
 from codec_image.wavelet.kernels.state import Batch, Tile
-from codec_image.wavelet.kernels.sweeps import PLACES_OVERHANG, advance, open_plane
-from codec_image.wavelet.kernels.turnstile import TURNSTILE
+from codec_image.wavelet.kernels.sweeps import advance, open_plane
 from codec_image.wavelet.weights import Weights
 
 Exchange = Callable[[Batch, int, int], np.ndarray]
 """Given a batch, its last sweep and its number of decisions, gives their symbols, or fewer where the stream was cut."""
 
+_advance = typed_once(advance)
 _NO_SYMBOLS = np.empty(0, np.int32)
 
 
@@ -74,8 +73,8 @@ class TileLatents:
         group, first, last = weights.channels[channel].tolist()
         members = geometry.bands["group"] == group
         highest = int(state.planes[members].max(initial=0))
-        batch = self._batch()
-        step = partial(advance, geometry, state, weights.rules, batch)
+        batch = batch_for(self.layout.latents)
+        step = partial(_advance, geometry, state, weights.rules, batch)
         for stage in range(min(first, 2 * highest), last - 1, -1):
             plane, likely = divmod(stage, 2)
             if likely:
@@ -85,27 +84,13 @@ class TileLatents:
             turn, stop = (0, weights.likely_sweeps) if likely else (weights.likely_sweeps, len(weights.alphabets))
             turn, count = step(_NO_SYMBOLS, group, plane, turn, stop, with_prior, run_ahead)
             while count:
-                symbols = exchange(batch, turn - 1, count)
+                symbols = np.ascontiguousarray(exchange(batch, turn - 1, count), np.int32)
                 if len(symbols) < count:
                     step(symbols, group, plane, turn, turn, with_prior, run_ahead)  # absorb what arrived, and no more
                     return
                 turn, count = step(
                     _NO_SYMBOLS if run_ahead else symbols, group, plane, turn, stop, with_prior, run_ahead
                 )
-
-    def _batch(self) -> Batch:
-        """Room for a sweep that takes every latent. Pages that no sweep reaches are never mapped."""
-        most = self.layout.latents
-        return Batch(
-            ends=np.zeros(len(self.layout.geometry.bands), np.int64),
-            places=np.empty(most + PLACES_OVERHANG, np.int32),
-            notes=np.empty(most, np.int32),
-            symbols=np.empty(most, np.int32),
-            frequencies=np.empty(3 * most, np.uint16),
-            scratch=aligned_zeros(SCRATCH),
-            gathered=aligned_zeros(CHUNK * CONTEXT, np.int8),
-            turnstile=TURNSTILE,
-        )
 
     def _refresh_guides(self, finest: int) -> None:
         weights, sizes = self.weights, self.layout.sizes

@@ -28,3 +28,15 @@ helper = _compiler(no_cpython_wrapper=True)
 
 inline = _compiler(no_cpython_wrapper=True, forceinline=True)
 """For a small helper in an inner loop."""
+
+
+def typed_once(compiled: Any) -> Callable[..., Any]:
+    """For a kernel whose argument types never change: finding them in nested tuples takes as long as a small batch."""
+    entries: list[Callable[..., Any]] = []
+
+    def call(*arguments: Any) -> Any:
+        if not entries:
+            entries.append(compiled.compile(tuple(map(numba.typeof, arguments))))
+        return entries[0](*arguments)
+
+    return call

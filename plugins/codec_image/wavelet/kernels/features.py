@@ -13,10 +13,12 @@ from codec_image.wavelet.kernels.simd import copy_4_bytes, copy_16_bytes, log2_f
 from codec_image.wavelet.kernels.state import WOKEN, WOKEN_COUNT, Batch, Geometry, Tile, unpack_place
 from codec_image.wavelet.kernels.vector import (
     LANES,
+    SHORT_LANES,
     first_lanes,
     larger,
     load,
     load_halves,
+    load_short,
     pointer,
     smaller,
     store,
@@ -73,8 +75,9 @@ def _gather(geometry: Geometry, tile: Tile, batch: Batch, index: int, middle: in
 @inline
 def _spread_context(gathered: Any, plane: int, signed: Any, sizes: Any) -> None:
     """Each context byte becomes a log magnitude relative to the plane and, if significant, a signed one."""
-    for at in range(0, CONTEXT, LANES):
-        byte = load(gathered, at)
+    for part in range(-(-CONTEXT // SHORT_LANES)):
+        at = min(part * SHORT_LANES, CONTEXT - SHORT_LANES)
+        byte = load_short(gathered, at)
         size = with_sign_of(byte, byte)
         significant = 0 - (size & 1)
         magnitude = smaller(larger((size >> 1) - (4 * plane - 3), 0), 10 + (significant & 38))

@@ -88,7 +88,8 @@ class Batch(NamedTuple):
     places: np.ndarray
     """int32, where each latent or block lies in its band: see `unpack_place`."""
     notes: np.ndarray
-    """int32, how many latents each block speaks for. Absorbing a sweep uses it as spare room."""
+    """int32, how many latents each block speaks for. Sweeps of latents use it, and `masks`, as spare room."""
+    masks: np.ndarray
     symbols: np.ndarray
     frequencies: np.ndarray
     scratch: np.ndarray

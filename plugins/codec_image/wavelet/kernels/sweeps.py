@@ -28,8 +28,7 @@ from codec_image.wavelet.kernels.turnstile import enter, leave
 from codec_image.wavelet.kernels.vector import pointer
 
 _EVEN_COLUMNS = 0x5555555555555555
-_PLACES_AT_A_TIME = 4
-PLACES_OVERHANG = _PLACES_AT_A_TIME
+PLACES_AT_A_TIME = 8
 
 
 @kernel
@@ -62,20 +61,28 @@ def _columns_in_phase(phases: int, turn: int, y: int) -> int:
 
 @helper
 def _select_latents(tile: Tile, batch: Batch, sweep: np.record, band: np.record, count: int) -> int:
-    offset, stride, width, phase = band.offset, band.stride, band.width, band.phase
-    flag, threshold, phases, places = sweep.flag, sweep.threshold, sweep.phases, pointer(batch.places, 0)
-    for y in range(band.height):
-        columns = _columns_in_phase(phases, phase, y)
-        for left in range(0, width if columns else 0, MASK_WIDTH):
+    """Which latents match is random, so both loops do some needless work rather than branch on it."""
+    offset, stride, width, flag, threshold = band.offset, band.stride, band.width, sweep.flag, sweep.threshold
+    even, odd = _columns_in_phase(sweep.phases, band.phase, 0), _columns_in_phase(sweep.phases, band.phase, 1)
+    masks, corners, places, runs = pointer(batch.masks, 0), pointer(batch.notes, 0), pointer(batch.places, 0), 0
+    y, height, step = 0 if even else 1, band.height, 1 if even and odd else 2
+    while y < height:
+        left, columns = 0, odd if y & 1 else even
+        while left < width:
             mask = matches(tile.flags, tile.scores, offset + y * stride + left, flag, threshold, 255)
-            mask &= columns & first_bits(width - left)
-            end, place = count + bit_count(mask), pack_place(y, left)
-            while mask:
-                for extra in range(_PLACES_AT_A_TIME):  # a few too many, which saves a mispredicted branch for each
-                    places[count + extra] = place + lowest_bit(mask)
-                    mask &= mask - 1
-                count += _PLACES_AT_A_TIME
-            count = end
+            masks[runs] = mask = mask & columns & first_bits(width - left)
+            corners[runs] = pack_place(y, left)
+            runs, left = runs + (mask != 0), left + MASK_WIDTH
+        y += step
+    for run in range(runs):
+        mask, corner = masks[run], corners[run]
+        end = count + bit_count(mask)
+        while mask:
+            for extra in range(PLACES_AT_A_TIME):
+                places[count + extra] = corner + lowest_bit(mask)
+                mask &= mask - 1
+            count += PLACES_AT_A_TIME
+        count = end
     return count
 
 

@@ -1,6 +1,6 @@
-"""Sixteen 32-bit integers as one value, with the usual operators, for arithmetic too short for numba to vectorise.
+"""Sixteen 32-bit or thirty-two 16-bit integers as one value, for arithmetic too short for numba to vectorise.
 
-A plain integer beside a vector stands for sixteen copies of itself.
+Vectors have the usual operators. A plain integer beside a vector stands for a copy of itself in every lane.
 """
 
 import operator
@@ -12,33 +12,42 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-LANES = 16
+LANES, SHORT_LANES = 16, 32
 _I32 = ir.IntType(32)
 _LANES = ir.VectorType(_I32, LANES)
 
 
 class _VectorType(types.Type):
-    pass
+    def __init__(self, element: types.Integer, count: int) -> None:
+        super().__init__(f"Vector({count} x {element})")
+        self.element, self.lanes = element, ir.VectorType(ir.IntType(element.bitwidth), count)
 
 
-_VECTOR = _VectorType("Vector")
-register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _LANES))
+_VECTOR, _SHORT_VECTOR = _VectorType(types.int32, LANES), _VectorType(types.int16, SHORT_LANES)
+register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.lanes))
+
+
+def _vector_among(*kinds: Any) -> Any:
+    return next((kind for kind in kinds if isinstance(kind, _VectorType)), None)
 
 
 def _lanewise(build: Callable[..., Any]) -> Any:
     """Turns `build(builder, first, second)` on LLVM vectors into a function of vectors or integers."""
 
     def typing(typing_context: Any, first: Any, second: Any) -> Any:
+        vector = _vector_among(first, second)
+
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             def as_vector(value: Any, kind: Any) -> Any:
-                if kind == _VECTOR:
+                if kind == vector:
                     return value
-                single = builder.insert_element(_LANES(None), context.cast(builder, value, kind, types.int32), _I32(0))
-                return builder.shuffle_vector(single, single, _LANES(None))
+                element = context.cast(builder, value, kind, vector.element)
+                single = builder.insert_element(vector.lanes(None), element, _I32(0))
+                return builder.shuffle_vector(single, single, ir.VectorType(_I32, vector.lanes.count)(None))
 
             return build(builder, *map(as_vector, values, signature.args))
 
-        return _VECTOR(first, second), generate
+        return vector(first, second), generate
 
     return intrinsic(typing)
 
@@ -51,7 +60,7 @@ def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:
         def apply(first: Any, second: Any) -> Any:
             return operation(first, second)
 
-        return apply if _VECTOR in (first, second) else None
+        return apply if _vector_among(first, second) else None
 
 
 for _symbol, _instruction in {
@@ -78,7 +87,9 @@ def larger(builder: Any, first: Any, second: Any) -> Any:
 @_lanewise
 def with_sign_of(builder: Any, value: Any, other: Any) -> Any:
     """The value, negated where the other is negative."""
-    return builder.select(builder.icmp_signed("<", other, _LANES(None)), builder.sub(_LANES(None), value), value)
+    return builder.select(
+        builder.icmp_signed("<", other, other.type(None)), builder.sub(value.type(None), value), value
+    )
 
 
 @_lanewise
@@ -105,18 +116,23 @@ def total(typing_context: Any, vector: Any) -> Any:
     return types.int32(_VECTOR), generate
 
 
-def _address(builder: Any, start: Any, at: Any, count: int = LANES) -> Any:
+def _address(builder: Any, start: Any, at: Any, count: int) -> Any:
     return builder.bitcast(builder.gep(start, [at]), ir.VectorType(start.type.pointee, count).as_pointer())
 
 
-@intrinsic
-def load(typing_context: Any, start: Any, at: Any) -> Any:
-    """Sixteen signed values of 8 or 16 bits, `at` elements after a pointer."""
+def _loader(vector: _VectorType) -> Any:
+    def typing(typing_context: Any, start: Any, at: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            address = _address(builder, values[0], values[1], vector.lanes.count)
+            return builder.sext(builder.load(address, align=1), vector.lanes)
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.sext(builder.load(_address(builder, *values), align=1), _LANES)
+        return vector(start, types.int64), generate
 
-    return _VECTOR(start, types.int64), generate
+    return intrinsic(typing)
+
+
+load, load_short = _loader(_VECTOR), _loader(_SHORT_VECTOR)
+"""A vector of the signed values that start `at` elements after a pointer."""
 
 
 @intrinsic
@@ -133,10 +149,10 @@ def load_halves(typing_context: Any, start: Any, first: Any, second: Any) -> Any
 @intrinsic
 def store(typing_context: Any, start: Any, at: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(builder, *values[:2])
+        address = _address(builder, values[0], values[1], vector.lanes.count)
         builder.store(builder.trunc(values[2], address.type.pointee), address, align=1)
 
-    return types.void(start, types.int64, _VECTOR), generate
+    return types.void(start, types.int64, vector), generate
 
 
 @intrinsic
