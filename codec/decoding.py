@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
 from typing import Any
 
 from codec.entropy import lane_decoder
@@ -58,7 +59,8 @@ class Decoder:
                 with suppress(CutHeaderError):
                     self._advance()
             except DamagedStreamError as error:
-                self.damage, self._awaited = error, 0
+                # Only copies are kept and raised: a traceback that led back here would hold the latents in a cycle.
+                self.damage, self._awaited = copy(error), 0
         self._raise_damage()
 
     def picture(self, output: str = "pil") -> Any:
@@ -87,7 +89,7 @@ class Decoder:
 
     def _raise_damage(self) -> None:
         if self.damage is not None and not (self._salvage and self._latents is not None):
-            raise self.damage
+            raise copy(self.damage)
 
     def _advance(self) -> None:
         header, latents = self._open()

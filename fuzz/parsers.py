@@ -49,7 +49,8 @@ TARGETS: dict[Callable[[bytes, Path], None], tuple[Callable[[], list[bytes]], li
         lambda: [*samples.streams("image"), *samples.streams("material")],
         [
             *(f"codec.{name}" for name in ("header", "frames", "lanes", "entropy", "stream", "decoding", "metadata")),
-            *("codec.pictures.presenting", "codec_image.wavelet.latents", "codec_material.side"),
+            *(f"codec_material.{name}" for name in ("side", "rice", "knots", "model")),
+            *("codec.pictures.presenting", "codec_image.wavelet.latents"),
         ],
     ),
     btf: (samples.btf_files, [f"codec_material.sources.{name}" for name in ("bonn", "bonn_colour", "capture")]),

@@ -1,3 +1,6 @@
+import gc
+import weakref
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -57,3 +60,17 @@ def test_asking_for_a_picture_names_the_real_obstacle(planes):
     for call in (lambda: decoder.feed(header), decoder.picture):
         with pytest.raises(codec.CodecError, match="'nothing' is not installed"):
             call()
+
+
+def test_a_damaged_stream_frees_its_memory_without_the_garbage_collector(planes):
+    decoder = codec.Decoder()
+    alive = weakref.ref(decoder)
+    gc.disable()
+    try:
+        with suppress(codec.DamagedStreamError):
+            decoder.feed(planes + b"more")
+        assert decoder.damage is not None
+        del decoder
+        assert alive() is None
+    finally:
+        gc.enable()
