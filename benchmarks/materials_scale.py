@@ -1,7 +1,7 @@
 """Time and memory of materials: `python -m benchmarks.materials_scale RTI_FOLDER PART ...`.
 
 `fit`, `render` and `rank` are wall times on that capture, which needs 200,000 texels. `btf` and `rti` generate large
-sources and report the encoder's peak memory, which does not depend on the effort.
+sources and report the encoder's time and its peak memory, which does not depend on the effort.
 """
 
 import argparse
@@ -34,9 +34,10 @@ LIGHT = (0.3, 0.2, 0.93)
 _MEASURED_ENCODE = """
 import json, sys, time, codec
 from pathlib import Path
+start = time.perf_counter()
 size = len(codec.encode(sys.argv[1], model="material", k=9, effort=0.03))
 peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
-print(json.dumps({"peak GB": peak / 1e9, "CPU seconds at effort 0.03": time.process_time(), "bytes": size}))
+print(json.dumps({"peak GB": peak / 1e9, "seconds at effort 0.03": time.perf_counter() - start, "bytes": size}))
 """
 
 

@@ -39,7 +39,7 @@ def write_rti(folder, images, lights, name="shot {}.png"):
     for index, (image, light) in enumerate(zip(images, lights, strict=True)):
         Image.fromarray(image).save(folder / name.format(index))
         lines.append(" ".join([name.format(index), *(f"{value:.6f}" for value in light)]))
-    (folder / "lights.lp").write_text("\n".join(lines) + "\n")
+    (folder / "lights.lp").write_text("\n".join(lines) + "\n", "utf-8")
     return folder
 
 

@@ -39,7 +39,7 @@ def folder(tmp_path):
 
 
 def rewrite(folder, change, encoding="utf-8"):
-    (folder / "lights.lp").write_bytes(change((folder / "lights.lp").read_text()).encode(encoding))
+    (folder / "lights.lp").write_bytes(change((folder / "lights.lp").read_text("utf-8")).encode(encoding))
 
 
 def assert_is_the_capture(source):
@@ -57,6 +57,13 @@ def test_every_spelling_gives_the_same_capture(folder, spelling):
 def test_folders_in_a_windows_code_page(folder):
     rewrite(folder, SPELLINGS["Windows paths"], "cp1252")
     assert_is_the_capture(folder)
+
+
+def test_a_photographs_name_in_a_code_page_is_refused_with_the_cause(tmp_path):
+    assert_is_the_capture(write_rti(tmp_path, IMAGES, SOME, "pièce {}.png"))
+    rewrite(tmp_path, str, "cp1252")
+    with pytest.raises(CodecError, match="not UTF-8"):
+        open_capture(tmp_path)
 
 
 def test_the_lp_file_or_a_zip_may_be_named(folder, tmp_path):

@@ -18,19 +18,18 @@ _RATE = 0.035
 
 
 def regress(cuts: Iterable[tuple[np.ndarray, np.ndarray]], floor: float, rank: int) -> tuple[np.ndarray, ...]:
-    """Reduced-rank regression of targets on hidden units, given as a pair of matrices for each prefix of channels.
+    """Reduced-rank regression of targets on a texel's units, given as a pair of matrices for each prefix of channels.
 
     The last pair has every channel and counts most. Returns the layer, the gains that bring its outputs to unit
     variance, and what each of those and then the constant 1 add to the targets.
     """
     moments = []
-    for hidden, targets in cuts:
-        inputs = np.concatenate([hidden, np.ones_like(hidden[:1])], dtype=np.float64)
+    for units, targets in cuts:
+        inputs = np.concatenate([units, np.ones_like(units[:1])], dtype=np.float64)
         gram, cross = inputs @ inputs.T / inputs.shape[1], inputs @ targets.T / inputs.shape[1]
-        gram[:-1, :-1] += _RIDGE * (np.diag(gram)[:-1].mean() + _RIDGE) * np.eye(len(hidden))
-        error = (
-            np.square(targets).sum(dtype=np.float64) / inputs.shape[1] - (np.linalg.solve(gram, cross) * cross).sum()
-        )
+        gram[:-1, :-1] += _RIDGE * (np.diag(gram)[:-1].mean() + _RIDGE) * np.eye(len(units))
+        explained = (np.linalg.solve(gram, cross) * cross).sum()
+        error = np.square(targets).sum(dtype=np.float64) / inputs.shape[1] - explained
         moments.append(np.hstack([gram, cross]) / (max(error, 0) + floor + LEAST_ERROR))
     total = moments[-1] + CUT_WEIGHT * np.mean(moments[:-1] or 0, 0)
     gram, cross = np.hsplit(total / total[-1, len(total) - 1], [len(total)])
@@ -62,24 +61,18 @@ def fit_directions(
     spreads = wanted.square().mean(0).sqrt() + LEAST_ERROR**0.5
     scale = (spreads * spreads.view(3, -1)[:, 0].mean()).sqrt()
     layers = linears([inputs.shape[1], *[sizes.direction_width] * sizes.direction_depth, len(scale)], generator)
-
+    *rectified, output = layers
     misses = wanted.norm(dim=1) + LEAST_ERROR**0.5
-
-    def run_hidden(values: Tensor) -> Tensor:
-        for layer in list(layers)[:-1]:
-            values = layer(values).relu_()
-        return values
 
     def loss() -> Tensor:
         """A few directions near the highlight hold half the error, so directions are drawn by their last miss."""
         odds = misses / misses.mean() + _LEAST_ODDS
         draws = (torch.arange(recipe.batch) + torch.rand((), generator=generator)) * (odds.sum() / recipe.batch)
         rows = torch.searchsorted(odds.cumsum(0)[:-1], draws)
-        errors = (
-            (layers[-1](run_hidden(inputs.index_select(0, rows))) * scale - wanted.index_select(0, rows))
-            .square()
-            .sum(1)
-        )
+        values = inputs.index_select(0, rows)
+        for layer in rectified:
+            values = layer(values).relu_()
+        errors = (output(values) * scale - wanted.index_select(0, rows)).square().sum(1)
         misses[rows] = errors.detach().sqrt() + LEAST_ERROR**0.5
         return ((errors / odds[rows]).mean() + LEAST_ERROR).log()
 

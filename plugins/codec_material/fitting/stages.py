@@ -35,8 +35,6 @@ class Fitted:
     maps: np.ndarray
     values: list[float]
     """Shapley values of the maps. Their precedence allows one order, so each is the error that its map removes."""
-    ranking: codec.Ranking
-    """Of the wide latent space, when it was pruned."""
     probe: Probe
 
 
@@ -73,7 +71,7 @@ def fit(capture: Capture, settings: Settings, show_progress: bool = False) -> Fi
     domain, sizes = samples.subspace.domain, network.architecture
     side = Side(domain, sizes, levels.baselines, levels.steps, network.gains, network.knots, *weights)
     errors = [probe.error(side.network(), _first(probed, count)) for count in range(len(maps) + 1)]
-    return Fitted(side, maps.reshape(-1, capture.height, capture.width), list(-np.diff(errors)), ranking, probe)
+    return Fitted(side, maps.reshape(-1, capture.height, capture.width), list(-np.diff(errors)), probe)
 
 
 def _choose_k(ranking: codec.Ranking, coverage: float, most: int, aloud: bool) -> int:

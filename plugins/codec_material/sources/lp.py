@@ -67,6 +67,8 @@ def _find(name: PurePosixPath, candidates: list[PurePosixPath], lp: PurePosixPat
         same_name = _fold(file.name) == _fold(name.name)
         return file == lp.parent / name, same_name, shared, file.parent == lp.parent, file.name == name.name
 
+    if not candidates and "\ufffd" in name.name:
+        raise CodecError(f"the name {name.name!r} in {lp} is not UTF-8; save the file again as UTF-8")
     if not candidates:
         advice = "; if the photographs lie elsewhere, give the folder that holds both" if name.parent.parts else ""
         raise CodecError(f"the photograph {name.name!r}, which {lp} lists, is missing from {tree.path}{advice}")
