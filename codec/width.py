@@ -2,6 +2,7 @@
 
 import copy
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -105,7 +106,8 @@ def find_width(
     rehearsal, example = ranked(wide, 8, max_orders=4)
     prune(wide.encoder, wide.decoder, rehearsal, 1 if k is None else k, example=example)
 
-    run = f"{steps} steps, batch {batch_size}, rate {learning_rate}, seed {seed}"
+    signature = zlib.crc32(example.cpu().double().numpy().tobytes())  # another run's checkpoint must not be resumed
+    run = f"{steps} steps, batch {batch_size}, rate {learning_rate}, seed {seed}, data {signature:08x}"
     with _checkpoints(folder) as (first, second), torch.random.fork_rng(devices=[device] * (device.type == "cuda")):
         optimise(wide, steps // 2, first, run, [seed, 0], device, progress)
         ranking, example = ranked(wide, samples)

@@ -90,16 +90,15 @@ class Autoencoder(Model):
     @classmethod
     def export(cls, encoder: nn.Module, decoder: nn.Module, *, tier: int = 0, **architecture: int) -> bytes:
         """The weights file for networks that `build(**architecture)` made, wherever they were trained."""
-        state = nn.ModuleDict({"encoder": encoder, "decoder": decoder}).state_dict()
+        state = _joined(encoder, decoder).state_dict()
         tensors = {name: tensor.cpu().clone(memory_format=torch.contiguous_format) for name, tensor in state.items()}
-        description = {"architecture": {**cls.architecture, **architecture}, "tier": tier}
+        architecture = cls._checked({**cls.architecture, **architecture})
+        cls._check_fit(tensors, architecture)
+        description = {"architecture": architecture, "tier": tier}
         return safetensors.torch.save(tensors, {"autoencoder": json.dumps(description)})
 
     @classmethod
     def load(cls, weights: Path) -> Saved:
-        def build() -> nn.ModuleDict:
-            return nn.ModuleDict(dict(zip(("encoder", "decoder"), cls.build(**architecture), strict=True)))
-
         try:
             with safetensors.safe_open(weights, "pt") as file:
                 if "autoencoder" not in (file.metadata() or {}):
@@ -108,18 +107,22 @@ class Autoencoder(Model):
                 architecture, tier = cls._checked(description["architecture"]), description["tier"]
                 check_count("tier", tier, 0, _LARGEST_SETTING)
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it is not iterable)
-            with torch.device("meta"):  # the file must hold what it claims before that is allocated
-                shapes = {name: tensor.shape for name, tensor in build().state_dict().items()}
-            if shapes != {name: tensor.shape for name, tensor in tensors.items()}:
-                raise ValueError("its tensors do not fit the networks")
+            cls._check_fit(tensors, architecture)
             if not all(tensor.isfinite().all() for tensor in tensors.values()):
                 raise ValueError("it holds NaN or infinity")
         except (safetensors.SafetensorError, OSError, LookupError, TypeError, ValueError, CodecError) as error:
             raise CodecError(f"{weights} is not a weights file of {cls.__name__}: {error}") from error
         with torch.random.fork_rng(devices=()):
-            pair = build()
+            pair = _joined(*cls.build(**architecture))
         pair.load_state_dict(tensors)
         return Saved(pair["encoder"], pair["decoder"], architecture, tier)
+
+    @classmethod
+    def _check_fit(cls, tensors: Mapping[str, torch.Tensor], architecture: dict[str, int]) -> None:
+        with torch.device("meta"):  # a file must hold what it claims before that is allocated
+            shapes = {name: tensor.shape for name, tensor in _joined(*cls.build(**architecture)).state_dict().items()}
+        if shapes != {name: tensor.shape for name, tensor in tensors.items()}:
+            raise CodecError(f"the tensors do not fit the networks that `build` makes for {architecture}")
 
     @classmethod
     def _checked(cls, architecture: dict[str, int]) -> dict[str, int]:
@@ -151,6 +154,10 @@ class Autoencoder(Model):
             if architecture | wanted != architecture:
                 raise CodecError(f"{start.name} has the architecture {architecture}; train from scratch to change it")
         return AutoencoderTrainee(encoder, decoder, cls.binariser, pictures, architecture, cls.export, tier, **numbers)
+
+
+def _joined(encoder: nn.Module, decoder: nn.Module) -> nn.ModuleDict:
+    return nn.ModuleDict({"encoder": encoder, "decoder": decoder})
 
 
 def _number(name: str, text: str) -> Any:

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from codec.cli import Handler
@@ -89,12 +90,14 @@ def width(parser: ArgumentParser) -> Handler:
         _check_free(output, (_WEIGHTS, *WIDTH_FILES), arguments.overwrite)
         torch.manual_seed(arguments.seed)
         start = Path(arguments.start) if arguments.start else None
-        trainee = kind.trainee(find_pictures(arguments.folder), start, dict(arguments.settings))
+        if "tier" in (settings := dict(arguments.settings)):
+            raise CodecError("the channels are ranked freely here, so there are no tiers; set them with `codec train`")
+        trainee = kind.trainee(find_pictures(arguments.folder), start, settings | {"tier": "0"})
         trainee.network.to("cuda" if torch.cuda.is_available() else "cpu")
-        result = find_width(
-            trainee.encoder,
-            trainee.decoder,
-            trainee.draw,
+        find = partial(find_width, trainee.encoder, trainee.decoder, trainee.draw)
+        rehearsal = find(steps=2, k=1, batch_size=2, samples=2, tolerance=0.5, progress=False)
+        trainee.export_pair(rehearsal.encoder, rehearsal.decoder, 1)  # refuse now if the result could not be saved
+        result = find(
             steps=arguments.steps or trainee.default_steps,
             k=arguments.k,
             coverage=arguments.coverage,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from numbers import Integral, Real
@@ -160,4 +161,8 @@ def _read_bottleneck(fields: dict[str, Any], players: int) -> Bottleneck:
         raise ValueError("its groups do not cover its channels")
     baseline = np.array(fields["baseline"], float)
     np.broadcast_to(baseline, shape)
-    return Bottleneck(shape, baseline, groups, [(key, tuple(size), kind) for key, size, kind in fields["inputs"]])
+    inputs = [(key, tuple(map(int, size)), kind) for key, size, kind in fields["inputs"]]
+    for _, _, kind in inputs:
+        if not re.fullmatch(r"bool|u?int(8|16|32|64)|b?float\w+|complex(64|128)", kind):
+            raise ValueError(f"an input has the type {kind!r}")
+    return Bottleneck(shape, baseline, groups, inputs)

@@ -31,7 +31,10 @@ def survey(sources: Sequence[Any], progress: bool = False, **options: Any) -> Ra
     alone = len(sources) == 1
     with progress_bar("ranking", len(sources), progress and not alone) as update:
         for done, source in enumerate(sources, start=1):
-            ranked = analyse(source, progress=progress and alone, **options)
+            try:
+                ranked = analyse(source, progress=progress and alone, **options)
+            except CodecError as error:
+                raise CodecError(f"ranking {source}: {error}") from error
             kinds[len(ranked.values), tuple(ranked.latents.precedence)].append((source, ranked.values, ranked.sizes))
             update(done)
     if not kinds:

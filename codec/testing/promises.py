@@ -107,7 +107,7 @@ def _replay(trial: Trial, channels: list[int]) -> None:
     require(receiver.lanes == sender.lanes, "their lanes differ")
     require({*receiver.precedence} == {*sender.precedence}, "their precedence differs")
     traverse(receiver, channels, player)
-    require(not player.waiting, "the decoder asks for fewer batches than the encoder gave")
+    require(not player.waiting, "the decoder asks for fewer symbols than the encoder gave")
     require(trial.same(receiver.synthesise(), sender.synthesise()), "the same symbols give them different data")
 
 

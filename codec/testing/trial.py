@@ -97,16 +97,23 @@ class Recorder:
 
 
 class Player:
-    """A decoder that gives back what a `Recorder` kept, if it is asked the same questions."""
+    """A decoder that gives back what a `Recorder` kept, if it is asked the same questions, in batches of any size."""
 
     def __init__(self, recorder: Recorder) -> None:
-        self.waiting = recorder.batches[::-1]
+        self.waiting = [batch for batch in reversed(recorder.batches) if len(batch[1])]
 
     def code(self, frequencies: np.ndarray, symbols: np.ndarray | None) -> np.ndarray:
-        require(self.waiting, "the decoder asks for more batches than the encoder gave")
-        expected, symbols = self.waiting.pop()
-        require(np.array_equal(frequencies, expected), "the decoder's prior differs from the encoder's")
-        return symbols.copy()
+        answers = [np.empty(0, np.int32)]
+        while len(frequencies):
+            require(self.waiting, "the decoder asks for more symbols than the encoder gave")
+            expected, given = self.waiting.pop()
+            count = min(len(frequencies), len(given))
+            asked, frequencies = frequencies[:count], frequencies[count:]
+            require(np.array_equal(asked, expected[:count]), "the decoder's prior differs from the encoder's")
+            answers.append(given[:count])
+            if count < len(given):
+                self.waiting.append((expected[count:], given[count:]))
+        return np.concatenate(answers)
 
 
 class Babbler:

@@ -46,6 +46,8 @@ def test_an_interrupted_run_goes_on_to_the_same_result(tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         find(tmp_path)
+    with pytest.raises(codec.CodecError, match="another run"):
+        codec.find_width(mlp(12, 8), mlp(8, 12), 2 * data, steps=20, k=3, samples=32, folder=tmp_path)
     resumed, whole = find(tmp_path), find(None)
     assert np.isnan(resumed.losses[[0, 10]]).all()
     torch.testing.assert_close(resumed.decoder.state_dict(), whole.decoder.state_dict())
