@@ -139,7 +139,7 @@ def batch(bench: Bench) -> Rows:
         command("encode", source, "-o", output, "-k", K, "--workers", workers, cores=set(cores[:workers]))
 
     large = bench.picture(4000, 3000)
-    for side in (64, 256, 512):
+    for side in (64, 128, 256):
         for index, (row, column) in enumerate(product(range(10), range(20))):
             bench.file(
                 f"pictures/{index}.png", large.crop((180 * column, 270 * row, 180 * column + side, 270 * row + side))
@@ -161,8 +161,7 @@ def main() -> None:
             for name, row in sections[section](bench):
                 results[name] = {key: float(f"{value:.3g}") for key, value in row.items()}
                 print(f"{name}:", ", ".join(f"{key} {value}" for key, value in results[name].items()), flush=True)
-    RESULTS.parent.mkdir(exist_ok=True)
-    RESULTS.write_text(json.dumps(results, indent=2) + "\n")
+                RESULTS.write_text(json.dumps(results, indent=2) + "\n")
 
 
 if __name__ == "__main__":
