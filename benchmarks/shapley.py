@@ -165,7 +165,7 @@ def plot(results: dict[str, Any], path: Path) -> None:
             style = "-" if name in ("sampler", "exact", "dasp") else "--"
             axes.loglog(times, np.clip(errors, 1e-3, None), style, marker="o", markersize=4, label=name)
         axes.axhline(GOAL, color="0.6", linewidth=0.8)
-        axes.set(title=title, xlabel="CPU seconds", ylabel="relative error (0.1% or less at the floor)")
+        axes.set(title=title, xlabel="CPU seconds", ylabel="relative error")
         axes.grid(alpha=0.3)
         axes.label_outer()
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False)

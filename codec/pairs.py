@@ -43,7 +43,8 @@ class PairTrainee(Trainee):
 
     def optimisers(self) -> Sequence[torch.optim.Optimizer]:
         """Muon for weight matrices and kernels, which gets much further than Adam in a short run; Adam for the rest."""
-        matrices, rest = [], []
+        matrices: list[Tensor] = []
+        rest: list[Tensor] = []
         for weight in (weight for weight in self.network.parameters() if weight.requires_grad):
             wide = weight.ndim > 1 and min(len(weight), weight[0].numel()) >= _SMALLEST_MATRIX
             (matrices if wide else rest).append(weight)

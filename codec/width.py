@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from numbers import Real
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -58,6 +58,7 @@ def find_width(
     coverage: float | None = None,
     loss: Loss | None = None,
     baseline: Any = 0.0,
+    game: Literal["loss", "output"] = "loss",
     batch_size: int = 128,
     learning_rate: float = 3e-3,
     samples: int = 2048,
@@ -69,9 +70,9 @@ def find_width(
     """Train copies of a pair that is too wide for half of `steps`, cut them to the best channels, and train the rest.
 
     Give `k`, or the `coverage` that the kept channels must hold (by default 0.95). `data` holds the samples, or is a
-    function `(count, numpy_generator)` that draws a batch; `targets` default to it. `inputs`, `loss`, `baseline` and
-    `tolerance` are as for `rank`, which runs on so many `samples`. `folder` receives the ranking and the plots, and
-    holds checkpoints meanwhile: after an interruption, the same call goes on from them.
+    function `(count, numpy_generator)` that draws a batch; `targets` default to it. `inputs`, `loss`, `baseline`,
+    `game` and `tolerance` are as for `rank`, which runs on so many `samples`. `folder` receives the ranking and the
+    plots, and holds checkpoints meanwhile: after an interruption, the same call goes on from them.
     """
     if k is not None and coverage is not None:
         raise CodecError("give k or coverage, not both")
@@ -98,7 +99,7 @@ def find_width(
             shape = tuple(batch.sources.shape)
             raise CodecError(f"the encoder gives no latents for a batch of shape {shape}: {error}") from error
         options |= {"inputs": batch.inputs, "loss": loss, "baseline": baseline, "seed": seed, "progress": progress}
-        ranking = rank(trainee.decoder, latents, batch.targets, tolerance=tolerance, **options)
+        ranking = rank(trainee.decoder, latents, batch.targets, game=game, tolerance=tolerance, **options)
         return ranking, batch.sources[:_ENCODED_AT_ONCE]
 
     wide = trainee_of(copy.deepcopy((encoder, decoder)))

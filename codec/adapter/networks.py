@@ -112,7 +112,7 @@ class Networks:
                 stop, low = min(start + side, size), max(start - reach, 0)
                 yield slice(start, stop), slice(low, min(stop + reach, size)), slice(start - low, stop - low)
 
-        return (tuple(zip(*axes, strict=True)) for axes in product(*map(split, maps.shape[1:])))  # type: ignore[misc]
+        return (tuple(zip(*axes, strict=True)) for axes in product(*map(split, maps.shape[1:])))
 
     @cached_property
     def _reach(self) -> int:

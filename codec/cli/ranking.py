@@ -69,6 +69,8 @@ def width(parser: ArgumentParser) -> Handler:
     choice.add_argument(
         "--coverage", type=float, metavar="X", help="keep channels that hold this share (default: 0.95)"
     )
+    help = "rank by the drop in loss (default) or, as the paper does, by the change in the output"
+    parser.add_argument("--game", choices=("loss", "output"), default="loss", help=help)
     parser.add_argument("--steps", type=positive, metavar="N", help="batches in both halves (default: the model's own)")
     parser.add_argument("--start", "--weights", metavar="FILE", help="wide weights to start from (default: random)")
     parser.add_argument("--samples", type=positive, default=128, metavar="N", help="crops to rank on (default: 128)")
@@ -101,6 +103,7 @@ def width(parser: ArgumentParser) -> Handler:
             steps=arguments.steps or trainee.default_steps,
             k=arguments.k,
             coverage=arguments.coverage,
+            game=arguments.game,
             batch_size=trainee.batch_size,
             learning_rate=trainee.learning_rate,
             samples=arguments.samples,

@@ -134,7 +134,8 @@ def _prune_encoder(encoder: nn.Module, example: Tensor, kept: list[int], dropped
         shapes = ", ".join(str(tuple(output.shape)) for output in original.outputs)
         raise CodecError(f"the ranking has {channels} channels, but the encoder's output has the shape {shapes}")
 
-    narrow, met = copy.deepcopy(encoder), {}
+    narrow = copy.deepcopy(encoder)
+    met: dict[str, Tensor] = {}
     keep = torch.ones(channels, dtype=torch.bool).index_fill_(0, torch.tensor(dropped), False)
     for name, layer in encoder.named_modules():
         if isinstance(layer, WEIGHTED) and widths(layer)[1] == channels:

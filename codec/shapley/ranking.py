@@ -26,7 +26,8 @@ _SHOWN_ROWS = 12
 
 
 def check_count(name: str, number: Any, least: int, most: int | None = None) -> None:
-    if isinstance(number, bool) or not isinstance(number, Integral) or not least <= int(number) <= (most or number):
+    whole = isinstance(number, Integral) and not isinstance(number, bool)
+    if not whole or not least <= number <= (most or number):
         bounds = f"from {least} to {most}" if most else f"of at least {least}"
         raise CodecError(f"{name} must be a whole number {bounds}, not {number!r}")
 

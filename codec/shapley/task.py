@@ -62,7 +62,7 @@ def call(network: Callable[..., Any], first: Tensor, inputs: Mapping[int | str, 
 def checked_tensor(name: str, data: Any, samples: int | None = None) -> Tensor:
     try:
         # Torch takes neither read-only nor reversed arrays.
-        tensor = data.detach() if isinstance(data, Tensor) else torch.from_numpy(np.require(data, requirements="CW"))
+        tensor = data.detach() if isinstance(data, Tensor) else torch.from_numpy(np.require(data, None, ["C", "W"]))
     except (TypeError, ValueError, RuntimeError) as error:
         raise CodecError(f"{name} must be a tensor or an array of numbers, not this {type(data).__name__}") from error
     if samples is not None and tensor.shape[:1] != (samples,):

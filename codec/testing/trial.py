@@ -1,5 +1,6 @@
 """One model on one source, and coders that watch what it does."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -68,7 +69,7 @@ class Trial:
         if isinstance(first, np.ndarray):
             level = np.iinfo(first.dtype).max // 255 if first.dtype.kind == "u" else 1e-4
             return first.shape == second.shape and np.allclose(first, second, rtol=0, atol=level)
-        return self.ranked.psnr is None or np.isclose(self.ranked.psnr(first), self.ranked.psnr(second), 0, 0.01)
+        return self.ranked.psnr is None or math.isclose(*map(self.ranked.psnr, (first, second)), abs_tol=0.01)
 
 
 def traverse(latents: Latents, channels: Sequence[int], coder: Any) -> Latents:
@@ -89,8 +90,8 @@ class Recorder:
         require(frequencies.shape[1] > 1, "a prior has fewer than two columns")
         require((frequencies > 0).all(), "a prior holds a frequency under 1")
         require((frequencies.sum(axis=1) <= _LARGEST_SUM).all(), f"a row of a prior sums to over {_LARGEST_SUM:,}")
-        require(np.shape(symbols) == (len(frequencies),), "an encoder must give one symbol for each row of the prior")
-        symbols = np.array(symbols, np.int32)
+        symbols = np.array(() if symbols is None else symbols, np.int32)
+        require(symbols.shape == (len(frequencies),), "an encoder must give one symbol for each row of the prior")
         require(((symbols >= 0) & (symbols < frequencies.shape[1])).all(), "a symbol has no column in its prior")
         self.batches.append((frequencies.copy(), symbols.copy()))
         return symbols

@@ -32,6 +32,13 @@ def test_coverage_chooses_k_with_targets_inputs_and_a_loss():
     assert found.k == found.ranking.k_for(0.6) == found.decoder.first.in_features - 3 < 6
 
 
+def test_the_papers_game_can_rank():
+    data = low_rank()
+    found = codec.find_width(mlp(12, 4), mlp(4, 12), data, steps=2, k=2, game="output")
+    expected = codec.rank(found.wide[1], found.wide[0](data), game="output", estimator="exact")
+    np.testing.assert_allclose(found.ranking.values, expected.values, rtol=0.1)
+
+
 def test_an_interrupted_run_goes_on_to_the_same_result(tmp_path):
     data, calls = low_rank(), []
 
