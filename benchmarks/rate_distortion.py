@@ -83,7 +83,7 @@ def plot(study: Study, peers: list[str], measures: list[str], published: dict[st
             if shown := [quality for rate, quality in ours if RATES[0] <= rate <= 2]:
                 axes.set_ylim(min(shown) - 1, max(shown) + 1)
             axes.set(xlim=(0, 2), xlabel="bits a pixel", ylabel=f"{label} (dB)")
-            axes.legend(title=f"bytes against {ANCHOR} for equal {label}", title_fontsize=9, alignment="left")
+            axes.legend(title=f"bytes against {ANCHOR}", title_fontsize=9, alignment="left")
 
 
 def main() -> None:
@@ -96,6 +96,8 @@ def main() -> None:
     parser.add_argument("--psnr-only", action="store_true", help="leave out MS-SSIM")
     parser.add_argument("-k", nargs="*", type=int, default=[22], help="channel counts to report besides the last")
     arguments = parser.parse_args()
+    if arguments.published and arguments.every > 1:
+        parser.error("published curves are means over the whole folder, so --published rules out --every")
     study, published = Study("rate-distortion", arguments), read_published(arguments.published)
     peers = [name for name in PEERS if arguments.slow or name in (ANCHOR, *arguments.peers)]
     measures = ["psnr"] if arguments.psnr_only else list(MEASURES)
