@@ -82,7 +82,7 @@ class Decoder:
             except DamagedStreamError:
                 if not self._salvage:
                     raise
-        return latents.synthesise()
+        return latents.finish() if final else latents.synthesise()
 
     def _present(self, data: Any, output: str) -> Any:
         return present(data, self.header.metadata, output, self._limits) if self.header and self.header.depth else data

@@ -68,6 +68,10 @@ class Latents(ABC):
     def synthesise(self) -> Any:
         """The best data for what is known. For a picture, an array of the header's shape and depth."""
 
+    def finish(self) -> Any:
+        """`synthesise` for the last time. Override this to free the latents on the way."""
+        return self.synthesise()
+
     def reveal(self, channel: int) -> None:
         """Make a channel of an encoder's latents known without coding it. Override this to skip the prior."""
         for lane in range(self.lanes):

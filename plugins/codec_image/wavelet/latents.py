@@ -84,7 +84,13 @@ class ImageLatents(Latents):
         return type(self)(self.weights, self.shape, self.depth, self.side, [tile.copy() for tile in self.tiles])
 
     def synthesise(self) -> np.ndarray:
-        return self.side.colour.pixels(synthesise(self.weights, self.shape, self.tiles), self.depth)
+        return self._pixels(list(self.tiles))
+
+    def finish(self) -> np.ndarray:
+        return self._pixels(self.tiles)
+
+    def _pixels(self, tiles: list[TileLatents]) -> np.ndarray:
+        return self.side.colour.pixels(synthesise(self.weights, self.shape, tiles), self.depth)
 
 
 def _blank_tiles(weights: Weights, shape: tuple[int, ...], encoding: bool) -> list[TileLatents]:

@@ -22,10 +22,13 @@ _THREADED_FROM = 1 << 13  # coefficients; below this, waking a thread takes long
 def synthesise(
     weights: Weights,
     shape: tuple[int, ...],
-    tiles: Sequence[TileLatents],
+    tiles: list[TileLatents],
     observe: Callable[[int, Level], None] | None = None,
 ) -> np.ndarray:
-    """The picture's components. Training passes `observe` to see what the networks are given."""
+    """The picture's components. `tiles` is emptied once it has been read, so that its memory can go before the peak.
+
+    Training passes `observe` to see what the networks are given.
+    """
     height, width, count = shape
     sizes = level_sizes(height, width)
     lowpass = np.empty((count, *sizes[LEVELS]), np.int32)
@@ -33,6 +36,8 @@ def synthesise(
     for level in range(LEVELS, 0, -1):
         threaded = lowpass[0].size >= _THREADED_FROM
         known, unknown = _gather(tiles, level, lowpass.shape, threaded)
+        if level == 1:
+            tiles.clear()
         quads = np.empty(known.shape, np.int32)
         for members, coarser in typical.items():
             part = slice(members.start, members.stop)

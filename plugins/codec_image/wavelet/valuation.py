@@ -55,7 +55,7 @@ def by_channel(latents: ImageLatents, amounts: np.ndarray) -> np.ndarray:
 
 
 def value_stages(latents: ImageLatents) -> Valuation:
-    counts, sums, totals = (sum(parts) for parts in zip(*parallel_map(_census, latents.tiles), strict=True))
+    counts, sums, totals = (np.sum(parts, axis=0) for parts in zip(*parallel_map(_census, latents.tiles), strict=True))
 
     def tally(amounts: np.ndarray, classes: np.ndarray) -> np.ndarray:
         return np.einsum("bc,cp->bp", amounts, classes.astype(np.float64))
@@ -84,4 +84,5 @@ def _census(tile: TileLatents) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _entropy(ones: np.ndarray, total: np.ndarray) -> np.ndarray:
     """Bits to say which `ones` of `total` decisions are set."""
-    return sum(count * np.log2(np.maximum(total, 1) / np.maximum(count, 1)) for count in (ones, total - ones))
+    counts = np.stack([ones, total - ones])
+    return (counts * np.log2(np.maximum(total, 1) / np.maximum(counts, 1))).sum(axis=0)

@@ -6,16 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba import extending
 
 # numba renews a cached kernel only when the kernel's own file changes, yet a kernel holds code from its sibling files.
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+# Kernels allocate nothing, so they can do without reference counts, which cost an atomic operation each.
+_SHARED_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     def compile_on_first_use(function: Callable[..., Any]) -> Any:
         function.__qualname__ += f"_{_SOURCES:08x}"
-        # Kernels allocate nothing, so they can do without reference counts, which cost an atomic operation each.
-        return numba.njit(function, _nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options)
+        return numba.njit(function, **_SHARED_OPTIONS, **options)
 
     return compile_on_first_use
 
@@ -28,6 +30,9 @@ helper = _compiler(no_cpython_wrapper=True)
 
 inline = _compiler(no_cpython_wrapper=True, forceinline=True)
 """For a small helper in an inner loop."""
+
+intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
+"""For a function that is written in LLVM's terms."""
 
 
 def typed_once(compiled: Any) -> Callable[..., Any]:

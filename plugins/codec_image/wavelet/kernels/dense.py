@@ -36,7 +36,7 @@ class Layers(NamedTuple):
 
 def aligned_zeros(size: int, dtype: type = np.int16) -> np.ndarray:
     """An array that starts on a cache line, so that no vector load straddles two."""
-    spare = np.zeros(size + 64, dtype)
+    spare: np.ndarray = np.zeros(size + 64, dtype)
     return spare[-spare.ctypes.data % 64 // spare.itemsize :][:size]
 
 

@@ -10,9 +10,8 @@ from typing import Any
 from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from codec_image.wavelet.kernels import inline
+from codec_image.wavelet.kernels import inline, intrinsic
 
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 
@@ -21,7 +20,8 @@ TILE_ROWS = 8
 """Rows that `dense_tile` computes at once. Buffers hold a multiple of this."""
 
 # Accumulators must stay in registers: AVX-512 has room for all the rows, narrower processors for two at a time.
-_ROWS_IN_FLIGHT = TILE_ROWS if not config.CPU_NAME and binding.get_host_cpu_features().get("avx512bw") else 2
+_COMPILING_FOR_HOST = not vars(config)["CPU_NAME"]
+_ROWS_IN_FLIGHT = TILE_ROWS if _COMPILING_FOR_HOST and binding.get_host_cpu_features().get("avx512bw") else 2
 
 
 class _Emitter:

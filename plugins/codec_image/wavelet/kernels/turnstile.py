@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 
-from codec_image.wavelet.kernels import inline
+from codec_image.wavelet.kernels import inline, intrinsic
 from codec_image.wavelet.kernels.vector import pointer
 
 TURNSTILE = np.zeros(1, np.int64)

@@ -10,7 +10,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+from codec_image.wavelet.kernels import intrinsic
 
 LANES, SHORT_LANES = 16, 32
 _I32 = ir.IntType(32)
@@ -18,7 +20,7 @@ _LANES = ir.VectorType(_I32, LANES)
 
 
 class _VectorType(types.Type):
-    def __init__(self, element: types.Integer, count: int) -> None:
+    def __init__(self, element: Any, count: int) -> None:
         super().__init__(f"Vector({count} x {element})")
         self.element, self.lanes = element, ir.VectorType(ir.IntType(element.bitwidth), count)
 

@@ -50,7 +50,7 @@ def _load(path: Path) -> np.ndarray:
 
 def draw_picture(paths: Sequence[Path], random: np.random.Generator) -> np.ndarray:
     """A random crop, mirrored, turned, rescaled and recoloured at random."""
-    pixels = _load(paths[random.integers(len(paths))])
+    pixels = _load(paths[int(random.integers(len(paths)))])
     if random.random() < 0.25:
         size = np.maximum(1, np.array(pixels.shape[1::-1]) * random.uniform(0.55, 1)).astype(int)
         pixels = np.asarray(Image.fromarray(pixels).resize((size[0], size[1]), Image.Resampling.LANCZOS))

@@ -69,7 +69,7 @@ class ImageTrainee(Trainee):
 
     def optimisers(self) -> list[torch.optim.Optimizer]:
         optimisers: list[torch.optim.Optimizer] = []
-        for network in self.network:
+        for network in self.network.children():
             rate = self._rate * (_PRIOR_RATE if network is self._prior else _SYNTHESIS_RATE)
             named = dict(network.named_parameters())
             matrices = [named.pop(name) for name in list(named) if "matrices" in name]
@@ -114,8 +114,8 @@ class ImageTrainee(Trainee):
 
     def _prior_loss(self, random: np.random.Generator, device: torch.device) -> torch.Tensor:
         """Bits a decision."""
-        examples = np.stack([pool.draw(_DECISIONS_A_NETWORK, random).view(np.uint8) for pool in self._decisions])
-        examples = examples.view(DECISION)
+        rows = np.stack([pool.draw(_DECISIONS_A_NETWORK, random).view(np.uint8) for pool in self._decisions])
+        examples = rows.view(DECISION)
         signed, sizes, _, output, symbol, present = (
             torch.from_numpy(examples[name]).to(device) for name in DECISION.names or ()
         )
