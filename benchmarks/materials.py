@@ -75,19 +75,19 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=RESULTS)
     arguments = parser.parse_args()
     for source in arguments.sources:
-        case = Case(source, arguments.first_unseen)
-        results = {"kind": "RTI" if case.is_rti else "BTF", "shape": case.shape, "first unseen": arguments.first_unseen}
+        case, path = Case(source, arguments.first_unseen), arguments.output / f"{source.stem}.json"
+        kind, k = ("RTI", RTI_K) if case.is_rti else ("BTF", BTF_K)
         parts = arguments.parts or ["stream", "peers", "narrow" if case.is_rti else "claims"]
+        save(path, {"kind": kind, "shape": case.shape, "first unseen": arguments.first_unseen})
         if "stream" in parts:
-            results["stream"] = stream(case, RTI_K if case.is_rti else BTF_K, arguments.effort)
-        if "narrow" in parts:
-            results["narrow"] = stream(case, CUT_K, arguments.effort)
+            save(path, {"stream": stream(case, k, arguments.effort)})
         if "peers" in parts:
-            results |= peers(case)
+            save(path, peers(case))
+        if "narrow" in parts:
+            save(path, {"narrow": stream(case, CUT_K, arguments.effort)})
         if "claims" in parts:
-            results["claims"] = claims(case, BTF_K, arguments.claims_effort)
-        save(arguments.output / f"{case.name}.json", results)
-        print(f"{case.name}: done", flush=True)
+            save(path, {"claims": claims(case, k, arguments.claims_effort)})
+        print(f"{source}: done", flush=True)
         del case  # a BTF takes gigabytes
 
 

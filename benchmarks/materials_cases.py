@@ -26,7 +26,7 @@ class Case:
 
     def __init__(self, path: Path, first_unseen: int) -> None:
         whole = open_capture(path)
-        self.name, self.shape = path.stem, (whole.height, whole.width)
+        self.shape = whole.height, whole.width
         self.lights, self.views = whole.lights, whole.views
         views = len(np.unique(whole.views, axis=0))
         self.is_rti = views == 1

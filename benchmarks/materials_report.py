@@ -108,6 +108,7 @@ def against_bytes(axes: Axes, result: Result) -> None:
         draw(axes, ours, f"one stream, cut: {measure} lights", OURS, linestyle=style)
         draw(axes, peer, f"best file of PCA and JPEG: {measure} lights", GREY, linestyle=style)
     axes.set(xlabel="kB", ylabel="PSNR, dB", xscale="log", xlim=(10, 2000))
+    axes.xaxis.set_major_formatter("{x:g}")
 
 
 def contribution(axes: Axes, result: Result) -> None:

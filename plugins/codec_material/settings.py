@@ -8,7 +8,7 @@ from typing import Any
 from codec import CodecError
 from codec_material.side import MAX_CHANNELS
 
-_RANGES = {
+_RANGES: Mapping[str, tuple[Any, float, float]] = {
     "k": (Integral, 1, MAX_CHANNELS),
     "coverage": (Real, 0.01, 1),
     "width": (Integral, 1, MAX_CHANNELS),

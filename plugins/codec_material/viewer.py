@@ -20,7 +20,8 @@ from codec_material.network import ANCHOR_REACH, ANCHORS, GLOSSES, Network
 def page(material: Material, title: str, shrink: int = 1) -> str:
     """`shrink` averages squares of that many texels a side."""
     network, domain = material.network, material.domain
-    maps = np.stack([Image.fromarray(latent).reduce(shrink) for latent in material.latents[: max(material.k, 1)]])
+    present = material.latents[: max(material.k, 1)]
+    maps = np.stack([np.asarray(Image.fromarray(latent).reduce(shrink)) for latent in present])
     with np.errstate(all="ignore"):
         source, texture = shader.generate(network)
         directional = [name for name in network.layers if name.startswith(("direction", "basis", "steer"))]

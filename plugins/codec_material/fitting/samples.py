@@ -69,7 +69,7 @@ class Samples:
         count = -(-capture.texels // _BAND_TEXELS)
         for band in range(count):
             texels = np.arange(capture.texels * band // count, capture.texels * (band + 1) // count)
-            yield texels, self.subspace.project(capture, texels, _part(progress, band, count))
+            yield texels, self.subspace.project(capture, texels, part_of(progress, band, count))
 
 
 def gather(
@@ -86,7 +86,7 @@ def gather(
     passes = 1 if count == len(texels) else 2
 
     values = np.empty((count, 3 * len(capture.lights)), np.float32)
-    for rows, columns, piece in read_pieces(capture, centres[whole], _part(progress, 0, passes)):
+    for rows, columns, piece in read_pieces(capture, centres[whole], part_of(progress, 0, passes)):
         values[columns, rows] = piece.T
     domain = Domain.of(values, bool(capture.radiance or values.max() > 1) if hdr is None else hdr)
     mean = domain.compress(values).mean(0, dtype=np.float64).astype(np.float32)
@@ -97,10 +97,9 @@ def gather(
     floor = np.einsum("ij,ij->i", values, values).sum(dtype=np.float64) / values.size - explained
     values += mean
     if passes == 2:
-        scores = subspace.project(capture, texels, _part(progress, 1, passes))
+        scores = subspace.project(capture, texels, part_of(progress, 1, passes))
     positions = positions_of(texels, capture.height, capture.width).T.copy()
-    floor, values = max(float(floor), 0), values.reshape(count, -1, 3)
-    return Samples(subspace, texels, positions, scores, taps, floor, whole, values)
+    return Samples(subspace, texels, positions, scores, taps, max(float(floor), 0), whole, values.reshape(count, -1, 3))
 
 
 def principal_axes(centred: np.ndarray, rank: int, rng: np.random.Generator) -> np.ndarray:
@@ -128,5 +127,5 @@ def read_pieces(capture: Capture, texels: np.ndarray, progress: Progress) -> Ite
         progress(done / (3 * len(capture.lights) * len(texels)))
 
 
-def _part(progress: Progress, index: int, count: int) -> Progress:
+def part_of(progress: Progress, index: int, count: int) -> Progress:
     return lambda share: progress((index + share) / count)

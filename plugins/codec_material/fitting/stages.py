@@ -131,7 +131,8 @@ def _complete(
         return units, (samples.values[chosen].reshape(len(chosen), -1).T - highlights) * unit
 
     problems = map(problem, range(1, len(maps) + 1))
-    layers["features"], gains, effects = regress(problems, 0 if sizes.lobes else samples.floor, sizes.features)
+    floor = 0 if sizes.lobes else samples.floor
+    layers["features"], gains, effects, error = regress(problems, floor, sizes.features)
     if sizes.knots:
         table = effects.T.reshape(len(lights), -1) / unit
         layers["basis"] = np.column_stack([(table - table.mean(0)).T, table.mean(0)])
@@ -140,7 +141,7 @@ def _complete(
     table = subspace.axes @ effects.T
     table[:, -1] += subspace.mean
     table, views = table.reshape(len(lights), -1), capture.views if sizes.uses_view else None
-    layers |= fit_directions(table, lights, views, autoencoder.recipe, autoencoder.generator, progress)
+    layers |= fit_directions(table, lights, views, error, autoencoder.recipe, autoencoder.generator, progress)
     return Network(sizes, layers, gains)
 
 

@@ -14,6 +14,7 @@ from codec_material.sources.capture import MAX_DIRECTIONS, PictureCapture, as_rg
 from codec_material.sources.trees import Archive, opened
 
 _NEEDS = "the array 'images', and either 'angles' or 'lights'"
+_DIRECTIONS = "angles", "lights", "views"
 _HEADER_READERS = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}
 
 
@@ -69,7 +70,7 @@ def open_npz(path: Path, limits: Limits) -> Stack:
                 picture = as_rgb(_read_values(file, shape[1:], dtype))
                 yield picture[..., ::-1] if is_bgr else picture
 
-    directions = {key: _read_small(archive, names[key]) for key in ("angles", "lights", "views") if key in names}
+    directions = {key: _read_small(archive, name) for key, name in names.items() if key in _DIRECTIONS}
     return Stack(read, shape, dtype, directions, limits)
 
 

@@ -16,7 +16,7 @@ def affine(matrix: ArrayLike, offset: ArrayLike, stored: np.ndarray) -> np.ndarr
     return np.asarray(matrix, np.float32).reshape(3, 3).T @ stored + np.asarray(offset, np.float32).reshape(-1, 1)
 
 
-_yuv = partial(affine, [[1, 1, 1], [0, -0.39465, 2.03211], [1.13983, -0.5806, 0]], 0)
+_yuv = partial(affine, [[1.0, 1, 1], [0, -0.39465, 2.03211], [1.13983, -0.5806, 0]], 0)
 
 
 def _exp(stored: np.ndarray) -> np.ndarray:
