@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from copy import copy
 from typing import Any
 
 from codec.entropy import lane_decoder
@@ -60,7 +59,7 @@ class Decoder:
                     self._advance()
             except DamagedStreamError as error:
                 # Only copies are kept and raised: a traceback that led back here would hold the latents in a cycle.
-                self.damage, self._awaited = copy(error), 0
+                self.damage, self._awaited = DamagedStreamError(*error.args), 0
         self._raise_damage()
 
     def picture(self, output: str = "pil") -> Any:
@@ -89,7 +88,7 @@ class Decoder:
 
     def _raise_damage(self) -> None:
         if self.damage is not None and not (self._salvage and self._latents is not None):
-            raise copy(self.damage)
+            raise DamagedStreamError(*self.damage.args)
 
     def _advance(self) -> None:
         header, latents = self._open()

@@ -183,5 +183,5 @@ def test_memory_grows_slowly_enough_for_24_megapixels(stream):
         finally:
             tracemalloc.stop()
 
-    peak(1)  # kernels load
+    peak(3)  # kernels load, and threads get their working memory
     assert (peak(3) - peak(1)) / (4 * 512**2) * 24e6 < 1.3e9
