@@ -112,7 +112,8 @@ def against_bytes(axes: Axes, result: Result) -> None:
 
 
 def contribution(axes: Axes, result: Result) -> None:
-    shares = 100 * np.array(result["stream"]["shares"]).cumsum()
+    shares = np.cumsum(result["stream"]["shares"])
+    shares *= 100 / shares[-1]  # frames hold them rounded
     draw(axes, list(enumerate(shares, 1)), "the stream's channels", OURS)
     if "claims" in result:
         wide = 100 * np.array(result["claims"]["cumulative"][1:])
