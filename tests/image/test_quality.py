@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 from safetensors.numpy import save_file
 from skimage import data
 
@@ -50,3 +51,22 @@ def test_the_eye_wants_the_finest_level_later(weights, photo):
     plain, perceptual = (np.argsort(analyse(photo, metric=metric).order)[finest] for metric in ("mse", "perceptual"))
     assert (perceptual >= plain).all()
     assert perceptual.mean() > plain.mean() + 1
+
+
+def thumbnail_error(original, decoded):
+    return np.square(np.subtract(original.reduce(4), decoded.reduce(4), dtype=float)).mean()
+
+
+def test_a_metric_of_ones_own_is_served_better_than_by_the_default_order(photo):
+    original, sizes = Image.fromarray(photo), (800, 1200, 1800, 2700, 4000)
+    own, default = (
+        [thumbnail_error(original, codec.decode(stream[:size])) for size in sizes]
+        for stream in (codec.encode(photo, metric=metric) for metric in (thumbnail_error, "mse"))
+    )
+    assert np.log(np.divide(own, default)).mean() < np.log(0.8)
+
+
+def test_a_metric_that_is_all_noise_strands_no_level(photo):
+    random = np.random.default_rng(0)
+    noisy, default = (codec.encode(photo, k=22, metric=metric) for metric in (lambda *_: random.random(), "mse"))
+    assert psnr(photo, codec.decode(noisy, output="numpy")) > psnr(photo, codec.decode(default, output="numpy")) - 5

@@ -10,7 +10,7 @@ from codec.errors import DamagedStreamError
 from codec.header import Header
 from codec.model import Analysis, Model, Request
 from codec_image.wavelet.latents import ImageLatents, Side
-from codec_image.wavelet.valuation import rank_channels
+from codec_image.wavelet.valuation import close_precedence, rank_channels
 from codec_image.wavelet.weights import Weights
 
 if TYPE_CHECKING:
@@ -31,7 +31,9 @@ class ImageModel(Model):
     def analyse(self, source: np.ndarray, request: Request) -> Analysis:
         latents = ImageLatents.of(self.weights, source)
         values, sizes = rank_channels(latents, perceptual=request.metric == "perceptual")
-        closed_form = None if callable(request.metric) else values.tolist()
+        closed_form = values.tolist()
+        if callable(request.metric):
+            closed_form, latents.precedence = None, close_precedence(self.weights)
         return Analysis(source.shape, latents, sizes.tolist(), closed_form, latents.side.to_bytes())
 
     def blank(self, header: Header) -> ImageLatents:

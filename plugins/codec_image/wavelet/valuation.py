@@ -14,9 +14,11 @@ from codec_image.wavelet.kernels.simd import MASK_WIDTH
 from codec_image.wavelet.kernels.state import PLANES
 from codec_image.wavelet.latents import ImageLatents
 from codec_image.wavelet.tile import TileLatents
+from codec_image.wavelet.weights import Weights
 
 # Bits that the prior spends for each bit of a memoryless code. On photographs, sizes come within about 13%.
 _LIKELY_COST, _UNLIKELY_COST, _SIGN_COST, _REFINEMENT_COST = 0.9, 0.7, 0.9, 0.95
+_COARSE_LEAD, _FINE_LEAD = 4, 2  # stages by which a group may run ahead of a finer one, and of a coarser one
 
 _plane = np.arange(PLANES)
 _own, _near = (index.reshape(-1, 1) for index in np.divmod(np.arange(256), 16))  # a census class: two plane counts
@@ -44,6 +46,19 @@ def rank_channels(latents: ImageLatents, perceptual: bool) -> tuple[np.ndarray, 
         importance = importance * weights.visibility[bands["level"]]
     bits = valuation.costs @ [_LIKELY_COST, _UNLIKELY_COST, _SIGN_COST, _REFINEMENT_COST]
     return by_channel(latents, valuation.drops * importance[:, None]), by_channel(latents, bits) / 8
+
+
+def close_precedence(weights: Weights) -> list[tuple[int, int]]:
+    """For sampling a user's metric: the model's own pairs, and more that keep the groups within reach of each other.
+
+    In an order that leaves one group far behind, that group's error swamps what the others' channels add, and the noise
+    in their values can strand a whole group at the end of the stream.
+    """
+    group, _, last = weights.channels.T
+    lead = np.where(group > group[:, None], _COARSE_LEAD, _FINE_LEAD)
+    return weights.precedence + [
+        (earlier, later) for earlier, later in np.argwhere(last[:, None] > last + lead).tolist()
+    ]
 
 
 def by_channel(latents: ImageLatents, amounts: np.ndarray) -> np.ndarray:
