@@ -117,7 +117,10 @@ def test_fsspec_urls(run, folder, tmp_path):
 def test_a_killed_batch_loses_nothing_and_resumes(run, many, ending):
     sources, expected, out = tree(many), encoded(many, model="planes"), Path("out")
     with subprocess.Popen(
-        [*CODEC, *SLOWLY, "-o", "out", "-j", "2"], env=environment(), stderr=subprocess.PIPE
+        [*CODEC, *SLOWLY, "-o", "out", "-j", "2"],
+        env=environment(),
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background jobs ignore it
     ) as batch:
         wait_until(lambda: any(out.glob("*.shc")))
         batch.send_signal(ending)
