@@ -12,9 +12,7 @@ from codec.pictures import read_picture
 
 def rgb(path: Path) -> np.ndarray:
     """A file's pixels as 8-bit RGB, which every peer takes."""
-    pixels = read_picture(path).pixels
-    pixels = (pixels >> 8 * (pixels.itemsize - 1)).astype(np.uint8)
-    return np.ascontiguousarray(pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., [0, 0, 0]])
+    return read_picture(path).rgb()
 
 
 def mosaic(photographs: Sequence[Path], width: int, height: int) -> Image.Image:

@@ -92,9 +92,8 @@ class Decoder:
 
     def _advance(self) -> None:
         header, latents = self._open()
-        if (
-            len(self._buffer) < self._awaited
-        ):  # reading a long frame anew for each small piece would take quadratic time
+        # Reading a long frame anew for each small piece would take quadratic time.
+        if len(self._buffer) < self._awaited:
             return
         frames = read_frames(header, self._buffer, self._position, self._seen)
         whole: list[Frame] = []

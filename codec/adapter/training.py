@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from codec.adapter.networks import as_batch, layers_of, stride_of
+from codec.adapter.networks import as_batch, stride_of
 from codec.model import Precedence
 from codec.pairs import PairTrainee
 from codec.parallel import parallel_map
@@ -65,13 +65,12 @@ class Crops:
         pictures = pictures[:: -(-len(pictures) // most)]
 
         def cut(path: Path) -> list[np.ndarray]:
-            pixels = read_picture(path, frame=0).pixels
-            colour = (pixels[..., layers_of(pixels.shape[2])[0]] >> 8 * (pixels.itemsize - 1)).astype(np.uint8)
+            colour = read_picture(path, frame=0).rgb()
             colour = np.pad(colour, [(0, max(0, patch - size)) for size in colour.shape[:2]] + [(0, 0)], "symmetric")
             tops, lefts = (np.linspace(0, size - patch, round(size / patch)).astype(int) for size in colour.shape[:2])
             patches = [colour[top : top + patch, left : left + patch] for top in tops for left in lefts]
             chosen = np.random.default_rng(0).permutation(len(patches))[: most // len(pictures)]
-            return [np.broadcast_to(patches[number], (patch, patch, 3)).copy() for number in chosen]
+            return [patches[number].copy() for number in chosen]
 
         self._patches = [patch for patches in parallel_map(cut, pictures) for patch in patches]
 

@@ -27,6 +27,11 @@ class Picture:
     """Height, width and 1 to 4 components: upright, contiguous, uint8 or uint16. It may be the caller's own array."""
     metadata: bytes = b""
 
+    def rgb(self) -> np.ndarray:
+        """Three components of 8 bits, as training and benchmarks take them: grey is repeated, a fourth is dropped."""
+        colours = self.pixels[..., :3] if self.pixels.shape[2] >= 3 else self.pixels[..., [0, 0, 0]]
+        return (colours >> 8 * (colours.itemsize - 1)).astype(np.uint8, order="C")
+
 
 def read_picture(
     source: Any, *, frame: int | None = None, keep_metadata: bool = False, limits: Limits = DEFAULT_LIMITS

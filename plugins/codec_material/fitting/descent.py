@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from codec.muon import orthogonalised
 from codec_material.fitting.samples import Progress
 
 _WARM_UP = 20
 _MOMENTUM, _MEMORY = 0.9, 0.98
-_NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 _THIN = 8  # a matrix this narrow has too few directions to even out
 _ABOVE_DENORMAL, _LEAST_POWER = 1e-12, 1e-16
 
@@ -52,20 +52,9 @@ def descend(
             for (parameter, momentum, power), gradient in zip(states, gradients, strict=True):
                 momentum.lerp_(gradient, 1 - _MOMENTUM).add_(_ABOVE_DENORMAL)
                 if parameter.ndim == 2 and min(parameter.shape) > _THIN:
-                    direction = _orthogonalise(gradient.lerp(momentum, _MOMENTUM))
+                    direction = orthogonalised(gradient.lerp(momentum, _MOMENTUM), iterations=4)
                     parameter.sub_(direction, alpha=0.2 * now * max(parameter.shape) ** 0.5)
                 else:
                     power.lerp_(gradient.square().add_(_LEAST_POWER), 1 - _MEMORY)
                     parameter.addcdiv_(momentum, power.sqrt(), value=-now * unbiased)
         progress((step + 1) / total)
-
-
-def _orthogonalise(matrix: Tensor) -> Tensor:
-    if len(matrix) > matrix.shape[1]:
-        return _orthogonalise(matrix.T).T
-    a, b, c = _NEWTON_SCHULZ
-    matrix = matrix / (matrix.norm() + _ABOVE_DENORMAL)
-    for _ in range(4):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)
-    return matrix

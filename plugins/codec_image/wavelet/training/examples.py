@@ -41,9 +41,7 @@ DECISION = np.dtype(
 @lru_cache(maxsize=1024)
 def _load(path: Path) -> np.ndarray:
     """8-bit RGB, shrunk if it is so large that the cache would not hold a folder of them."""
-    pixels = read_picture(path, frame=0).pixels
-    pixels = (pixels >> 8 * (pixels.itemsize - 1)).astype(np.uint8)
-    image = Image.fromarray(pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., [0, 0, 0]])
+    image = Image.fromarray(read_picture(path, frame=0).rgb())
     image.thumbnail((3 * _PICTURE_SIDE, 3 * _PICTURE_SIDE), Image.Resampling.LANCZOS)
     return np.asarray(image)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import torch
 
-_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+from codec.muon import orthogonalised
 
 
 class StackedMuon(torch.optim.Optimizer):
@@ -20,15 +20,5 @@ class StackedMuon(torch.optim.Optimizer):
                 if matrix.grad is not None:
                     momentum = self.state[matrix].setdefault("momentum", torch.zeros_like(matrix))
                     momentum.lerp_(matrix.grad, 1 - group["momentum"])
-                    direction = _orthogonalised(matrix.grad.lerp(momentum, group["momentum"]))
+                    direction = orthogonalised(matrix.grad.lerp(momentum, group["momentum"]), iterations=5)
                     matrix.mul_(1 - group["lr"] * group["weight_decay"]).sub_(direction, alpha=group["lr"])
-
-
-def _orthogonalised(matrices: torch.Tensor) -> torch.Tensor:
-    linear, cubic, quintic = _NEWTON_SCHULZ
-    stack = matrices.reshape(-1, *matrices.shape[-2:])
-    stack = stack / (stack.norm(dim=(1, 2), keepdim=True) + 1e-12)
-    for _ in range(5):
-        gram = stack.mT @ stack
-        stack = torch.baddbmm(stack, stack, torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic), beta=linear)
-    return stack.reshape(matrices.shape)
