@@ -14,8 +14,8 @@ import skimage.data
 import torch
 from torch import Tensor, nn
 
-from codec.pairs import PairTrainee
-from codec.training import optimise
+from codec.networks.pairs import PairTrainee
+from codec.training.loop import optimise
 
 Pair = tuple[nn.Module, nn.Module]
 Patches = Callable[[int, np.random.Generator], Tensor]

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from codec.files import write_atomically
+from codec.support.files import write_atomically
 
 FOLDER = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "shapley-codec" / "benchmarks"
 

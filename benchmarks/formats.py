@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 import codec
-from codec.quality import psnr
+from codec.pictures.quality import psnr
 
 RESULTS = Path(__file__).with_name("results") / "formats.csv"
 

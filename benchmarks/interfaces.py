@@ -26,7 +26,7 @@ import codec_image  # noqa: F401
 from benchmarks.peers import ANCHOR, PEERS
 from benchmarks.pictures import mosaic
 from benchmarks.timing import seconds
-from codec.pictures import find_pictures
+from codec.pictures.folders import find_pictures
 
 RESULTS = Path(__file__).with_name("results") / "interfaces.json"
 CODEC = str(Path(sys.executable).with_name("codec"))

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from codec.quality import psnr
+from codec.pictures.quality import psnr
 
 _SMALLEST_FOR_MS_SSIM = 161  # its window must fit the fifth scale
 

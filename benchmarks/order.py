@@ -17,7 +17,7 @@ from benchmarks.peers import ANCHOR
 from benchmarks.study import Study, argument_parser
 from codec.encoding import Ranked, analyse, write_stream
 from codec.model import Precedence
-from codec.quality import mse
+from codec.pictures.quality import mse
 from codec.shapley.precedence import PartialOrder
 from codec.targets import Target
 

@@ -21,11 +21,11 @@ import codec
 from benchmarks.autoencoders import FIGURES, MLP, Pair, Recipe, rounded
 from benchmarks.study import RESULTS, print_table
 from codec.adapter.training import Binarise, Crops
-from codec.pictures import find_pictures
-from codec.shapley.decoder import LossGame
+from codec.networks.games import LossGame
+from codec.networks.task import Task
+from codec.pictures.folders import find_pictures
 from codec.shapley.plots import new_figure, save_figure
 from codec.shapley.precedence import PartialOrder
-from codec.shapley.task import Task
 from codec_image.cae.model import CaeModel
 
 WIDE, NARROW = 32, 22

@@ -11,7 +11,7 @@ import PIL
 from PIL import Image
 
 from benchmarks.cache import cached
-from codec.parallel import thread_count
+from codec.support.threads import thread_count
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from codec.pictures import read_picture
+from codec.pictures.reading import read_picture
 
 
 def rgb(path: Path) -> np.ndarray:

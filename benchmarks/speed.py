@@ -21,7 +21,7 @@ from benchmarks.peers import ANCHOR, PEERS, QUICK_PEERS
 from benchmarks.pictures import mosaic
 from benchmarks.study import Study, argument_parser
 from benchmarks.timing import seconds
-from codec.parallel import thread_count
+from codec.support.threads import thread_count
 
 K = 22
 OURS, HYPERPRIOR = f"shapley-codec, k={K}", "CompressAI hyperprior, untrained"

@@ -11,8 +11,8 @@ import numpy as np
 
 from benchmarks.curves import Point, bd_rate, curve
 from benchmarks.pictures import rgb
-from codec.pictures import find_pictures
-from codec.progress import progress_bar
+from codec.pictures.folders import find_pictures
+from codec.support.progress import progress_bar
 
 RESULTS = Path(__file__).with_name("results")
 

@@ -9,12 +9,12 @@ from codec.limits import Limits
 if TYPE_CHECKING:
     from codec.decoding import Decoder, decode
     from codec.encoding import encode
-    from codec.pruning import prune
+    from codec.networks.pruning import prune
+    from codec.networks.rank import rank
+    from codec.networks.width import find_width
     from codec.registry import models
-    from codec.shapley.api import rank
     from codec.shapley.ranking import Ranking
     from codec.stream import inspect, truncate
-    from codec.width import find_width
 
 # Imported on first use, so that cutting a stream loads neither numpy nor torch.
 _HOMES = {
@@ -22,11 +22,11 @@ _HOMES = {
     "Ranking": "shapley.ranking",
     "decode": "decoding",
     "encode": "encoding",
-    "find_width": "width",
+    "find_width": "networks.width",
     "inspect": "stream",
     "models": "registry",
-    "prune": "pruning",
-    "rank": "shapley.api",
+    "prune": "networks.pruning",
+    "rank": "networks.rank",
     "truncate": "stream",
 }
 

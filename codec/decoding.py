@@ -11,10 +11,10 @@ from codec.header import Header, read_header
 from codec.lanes import unweave
 from codec.limits import DEFAULT_LIMITS, Limits
 from codec.model import Latents
-from codec.parallel import parallel_map
 from codec.pictures.presenting import check_output, present
 from codec.registry import Weights, model_for
 from codec.stream import Stream, as_bytes
+from codec.support.threads import parallel_map
 from codec.targets import Target
 
 
@@ -139,8 +139,7 @@ def _decode_frames(latents: Latents, frames: Sequence[Frame]) -> None:
     woven = [unweave(frame.payload, frame.payload_size, latents.lanes) for frame in frames]
 
     def decode_lane(lane: int) -> None:
-        for frame, lanes in zip(frames, woven, strict=True):
-            latents.code(frame.channel, lane, lane_decoder(lanes[lane]))
+        latents.code_run([frame.channel for frame in frames], lane, [lane_decoder(lanes[lane]) for lanes in woven])
 
     parallel_map(decode_lane, range(latents.lanes))
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from codec import quality
 from codec.decoding import Decoder
 from codec.entropy import LaneEncoder
 from codec.errors import CodecError
@@ -17,10 +16,12 @@ from codec.header import Header, check_limits
 from codec.lanes import weave
 from codec.limits import DEFAULT_LIMITS, Limits
 from codec.model import Analysis, Latents, Metric, Request
-from codec.ordering import best_first
-from codec.parallel import parallel_map
-from codec.pictures import present, read_picture
+from codec.pictures import quality
+from codec.pictures.presenting import present
+from codec.pictures.reading import read_picture
 from codec.registry import Weights, load_model
+from codec.shapley.ordering import best_first
+from codec.support.threads import parallel_map
 from codec.targets import Target
 
 _FRAME_OVERHEAD = 8  # bytes; it keeps a nearly empty channel from looking free
@@ -172,12 +173,9 @@ def write_stream(ranked: Ranked, order: Sequence[int], target: Target) -> bytes:
 
 
 def _encode_lane(latents: Latents, channels: Sequence[int], lane: int) -> list[bytes]:
-    coded = []
-    for channel in channels:
-        encoder = LaneEncoder()
-        latents.code(channel, lane, encoder)
-        coded.append(encoder.finish())
-    return coded
+    encoders = [LaneEncoder() for _ in channels]
+    latents.code_run(channels, lane, encoders)
+    return [encoder.finish() for encoder in encoders]
 
 
 def _shortest_reaching(target: float, psnr_at: Callable[[int], float], low: int, high: int) -> int:

@@ -64,6 +64,11 @@ class Latents(ABC):
     def code(self, channel: int, lane: int, coder: Coder) -> None:
         """Pass one lane of one channel through `coder`, a batch at a time, and remember what comes back."""
 
+    def code_run(self, channels: Sequence[int], lane: int, coders: Sequence[Coder]) -> None:
+        """`code` several channels of one lane in turn, each with its own coder. Compiled models make it one call."""
+        for channel, coder in zip(channels, coders, strict=True):
+            self.code(channel, lane, coder)
+
     @abstractmethod
     def synthesise(self) -> Any:
         """The best data for what is known. For a picture, an array of the header's shape and depth."""

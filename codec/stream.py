@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import IO
 
 from codec.errors import CodecError, CutHeaderError
-from codec.files import reporting
 from codec.frames import read_frames
 from codec.header import Header, read_header
 from codec.limits import DEFAULT_LIMITS, Limits
+from codec.support.files import reporting
 from codec.targets import Target
 
 Stream = bytes | bytearray | memoryview | str | PathLike[str] | IO[bytes]

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 import codec
-from codec.quality import psnr
+from codec.pictures.quality import psnr
 
 CUTS = (1, 4, 8, 14, 22)
 SIDE, GAP, CAPTION = 256, 8, 48

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from codec.batch.workers import LocalWorkers
-from codec.parallel import thread_count
+from codec.support.threads import thread_count
 from fuzz import mutations, samples
 
 MEMORY = 2 * 10**9

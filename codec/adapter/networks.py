@@ -14,11 +14,11 @@ from torch import Tensor, nn
 
 from codec.errors import CodecError
 from codec.model import Precedence
+from codec.networks.games import LossGame
+from codec.networks.task import Task
 from codec.planes import Binariser
-from codec.shapley.decoder import LossGame
 from codec.shapley.precedence import PartialOrder
 from codec.shapley.sampler import sample_once
-from codec.shapley.task import Task
 
 _TILE_PIXELS = 768
 _SMALLEST = 4  # latents a side that the networks are given, since reflected padding needs room

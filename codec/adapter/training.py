@@ -11,10 +11,10 @@ from torch import Tensor, nn
 
 from codec.adapter.networks import as_batch, stride_of
 from codec.model import Precedence
-from codec.pairs import PairTrainee
-from codec.parallel import parallel_map
-from codec.pictures import read_picture
+from codec.networks.pairs import PairTrainee
+from codec.pictures.reading import read_picture
 from codec.planes import Binariser
+from codec.support.threads import parallel_map
 
 _POOL_BYTES = 1 << 29
 _PATCH = 192

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from codec.batch.locations import Stored
 from codec.batch.operations import Operation
 from codec.errors import CodecError
-from codec.files import UNFINISHED, is_hidden
+from codec.support.files import UNFINISHED, is_hidden
 
 _NO_MORE_WRITING = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any, Self
 
 from codec.errors import CodecError
-from codec.files import already_exists, reporting, unfinished_name, write_atomically
+from codec.support.files import already_exists, reporting, unfinished_name, write_atomically
 
 
 @dataclass(frozen=True)

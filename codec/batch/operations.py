@@ -12,7 +12,7 @@ from codec.batch.locations import Local, Location
 from codec.errors import CodecError, DamagedStreamError
 from codec.header import read_header
 from codec.limits import Limits
-from codec.metadata import Metadata
+from codec.pictures.metadata import Metadata
 from codec.stream import as_bytes
 
 SUFFIX = ".shc"

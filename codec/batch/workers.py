@@ -12,7 +12,7 @@ from typing import Any, Protocol, TypeVar
 
 from codec.batch import collect_garbage_seldom
 from codec.errors import CodecError
-from codec.parallel import THREADS_VARIABLE, thread_count
+from codec.support.threads import THREADS_VARIABLE, thread_count
 
 Task = TypeVar("Task", bound=Callable[[], Any])
 

@@ -11,8 +11,8 @@ from codec.batch.operations import Operation
 from codec.batch.workers import ClusterWorkers, LocalWorkers, Workers
 from codec.cli.terminal import tell
 from codec.errors import CodecError
-from codec.parallel import thread_count
-from codec.progress import progress_bar
+from codec.support.progress import progress_bar
+from codec.support.threads import thread_count
 
 
 def convert_folder(operation: Operation, source: Stored, arguments: Namespace) -> int | None:

@@ -11,7 +11,7 @@ from codec.cli import Handler
 from codec.cli.options import add_limits, add_output, add_settings, add_weights, limits_of, positive
 from codec.cli.terminal import tell
 from codec.errors import CodecError
-from codec.files import already_exists
+from codec.support.files import already_exists
 from codec.targets import Target
 
 

@@ -13,7 +13,7 @@ from codec.cli.options import add_limits, limits_of
 from codec.cli.terminal import printable
 from codec.errors import CodecError
 from codec.limits import Limits
-from codec.metadata import Metadata
+from codec.pictures.metadata import Metadata
 from codec.stream import StreamInfo
 
 

@@ -9,7 +9,7 @@ from codec.cli import Handler
 from codec.cli.options import add_limits, add_output, add_settings, add_weights, limits_of, positive
 from codec.cli.terminal import printable, tell
 from codec.errors import CodecError
-from codec.files import already_exists, write_atomically
+from codec.support.files import already_exists, write_atomically
 
 _WEIGHTS = "weights.safetensors"
 
@@ -30,10 +30,10 @@ def rank(parser: ArgumentParser) -> Handler:
 
     def run(arguments: Namespace) -> None:
         from codec.batch.operations import parse_settings
-        from codec.pictures import find_pictures
+        from codec.cli.survey import evenly, survey
+        from codec.pictures.folders import find_pictures
         from codec.registry import model_class
         from codec.shapley.ranking import RANKING_FILES
-        from codec.shapley.survey import evenly, survey
 
         if arguments.output:
             _check_free(Path(arguments.output), RANKING_FILES, arguments.overwrite)
@@ -82,9 +82,9 @@ def width(parser: ArgumentParser) -> Handler:
         import torch
 
         from codec.adapter import Autoencoder
-        from codec.pictures import find_pictures
+        from codec.networks.width import WIDTH_FILES, find_width
+        from codec.pictures.folders import find_pictures
         from codec.registry import model_class
-        from codec.width import WIDTH_FILES, find_width
 
         kind, output = model_class(arguments.model), Path(arguments.output or f"{arguments.model}-width")
         if not issubclass(kind, Autoencoder):

@@ -24,9 +24,9 @@ def train(parser: ArgumentParser) -> Handler:
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
 
     def run(arguments: Namespace) -> None:
-        from codec import training
+        from codec.training import loop
 
-        training.train(
+        loop.train(
             arguments.model,
             arguments.folder,
             arguments.output or f"{arguments.model}.safetensors",

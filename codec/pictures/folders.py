@@ -6,7 +6,7 @@ from pathlib import Path
 from PIL import Image
 
 from codec.errors import CodecError
-from codec.files import is_hidden
+from codec.support.files import is_hidden
 
 # Formats that Pillow names but that hold no picture which it can read by itself, and our own.
 _NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "PALM", "PDF", "SHC", "WMF"}

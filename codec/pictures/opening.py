@@ -12,8 +12,8 @@ from PIL import ExifTags, Image
 from codec.errors import CodecError, LimitError
 from codec.header import MAGIC
 from codec.limits import Limits
-from codec.metadata import Metadata
 from codec.pictures.deep import read_deep
+from codec.pictures.metadata import Metadata
 from codec.pictures.tags import read_tags, turn_upright
 
 _KEPT_MODES = ("1", "CMYK", "LAB", "I", "F")

@@ -7,7 +7,7 @@ from PIL import Image
 
 from codec.errors import CodecError
 from codec.limits import DEFAULT_LIMITS, Limits
-from codec.metadata import PLAIN_MODES, Metadata
+from codec.pictures.metadata import PLAIN_MODES, Metadata
 
 OUTPUTS = ("pil", "numpy", "torch")
 _WIDE_TYPES = {"I": np.int32, "F": np.float32}

@@ -11,12 +11,12 @@ import numpy as np
 from PIL import Image
 
 from codec.errors import CodecError
-from codec.files import reporting
 from codec.header import MAX_COMPONENTS
 from codec.limits import DEFAULT_LIMITS, Limits
-from codec.metadata import PLAIN_MODES, Metadata, pack_span
 from codec.pictures.alpha import fill_invisible
+from codec.pictures.metadata import PLAIN_MODES, Metadata, pack_span
 from codec.pictures.opening import read_file, read_image
+from codec.support.files import reporting
 
 _FLOAT_SLACK = 0.5 / 255  # resampling leaves values a rounding error outside 0..1
 

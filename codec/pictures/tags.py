@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 from PIL import ExifTags, Image
 
-from codec.metadata import EXIF_PREFIX, PNG_UNIT
+from codec.pictures.metadata import EXIF_PREFIX, PNG_UNIT
 
 _Tag = ExifTags.Base
 _DESCRIPTIVE = (

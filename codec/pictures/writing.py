@@ -8,7 +8,7 @@ import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin
 
 from codec.errors import CodecError
-from codec.metadata import Metadata
+from codec.pictures.metadata import Metadata
 from codec.pictures.presenting import to_pillow
 from codec.pictures.tags import descriptive_exif
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from codec.errors import CodecError
 from codec.model import Latents
-from codec.progress import progress_bar
 from codec.shapley.game import Game
 from codec.shapley.precedence import PartialOrder
 from codec.shapley.sampler import sample
+from codec.support.progress import progress_bar
 
 
 class ChannelGame(Game):

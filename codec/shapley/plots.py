@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from codec.errors import CodecError
-from codec.files import write_atomically
 from codec.shapley.ranking import Ranking, check_count
+from codec.support.files import write_atomically
 
 _MOST_LABELS = 32
 

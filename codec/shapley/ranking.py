@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from codec.errors import CodecError
-from codec.files import write_atomically
 from codec.shapley.game import Estimate
+from codec.support.files import write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,7 +9,7 @@ import codec
 from codec.errors import CodecError, CutHeaderError
 from codec.header import MAGIC, Header, read_header
 from codec.limits import DEFAULT_LIMITS, Limits
-from codec.metadata import Metadata
+from codec.pictures.metadata import Metadata
 
 _FIRST_READ = 256
 _ENCODE_OPTIONS = ("k", "max_bytes", "bpp", "psnr", "model", "weights", "metric", "keep_metadata", "limits")

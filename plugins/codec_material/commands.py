@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import codec
 from codec.cli.options import add_limits, add_output, limits_of, positive
-from codec.files import already_exists, write_atomically
+from codec.support.files import already_exists, write_atomically
 
 if TYPE_CHECKING:
     from codec_material.material import Material

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from codec import CodecError, LimitError
-from codec.metadata import Metadata
+from codec.pictures.metadata import Metadata
 from codec.pictures.writing import picture_file
 from codec_material.directions import unit
 from codec_material.material import Material

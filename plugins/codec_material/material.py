@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from codec import CodecError
-from codec.parallel import parallel_map
+from codec.support.threads import parallel_map
 from codec_material.directions import NORMAL, unit
 from codec_material.domain import Domain
 from codec_material.network import Network, positions_of, taps_of

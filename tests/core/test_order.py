@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 import codec
 from codec.encoding import analyse
-from codec.ordering import best_first
-from codec.quality import mse
+from codec.pictures.quality import mse
 from codec.shapley.channels import sample_values
+from codec.shapley.ordering import best_first
 
 
 def respects(order, precedence):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from skimage import data
 
 import codec
-from codec.quality import mse, psnr
+from codec.pictures.quality import mse, psnr
 
 
 @st.composite

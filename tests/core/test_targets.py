@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import codec
-from codec.quality import psnr
+from codec.pictures.quality import psnr
 
 
 @given(st.floats(0.05, 8))

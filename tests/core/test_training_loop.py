@@ -3,7 +3,7 @@ from PIL import Image
 from safetensors.numpy import load_file
 
 import codec
-from codec import training
+from codec.training import loop as training
 from core.toys import Line
 
 

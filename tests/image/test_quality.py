@@ -9,7 +9,7 @@ from skimage import data
 import codec
 from benchmarks.peers import ANCHOR, PEERS
 from codec.encoding import analyse
-from codec.quality import psnr
+from codec.pictures.quality import psnr
 
 PHOTOGRAPHS = ["astronaut", "chelsea", "coffee"]
 

@@ -7,7 +7,7 @@ from skimage import data
 
 import codec
 from codec.encoding import analyse
-from codec.training import train
+from codec.training.loop import train
 from codec_image.wavelet.kernels import enhance
 from codec_image.wavelet.kernels.recording import record_decisions, record_level
 from codec_image.wavelet.synthesis import _enhance, synthesise

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import codec
-from codec.files import unfinished_name
+from codec.support.files import unfinished_name
 from pipeline.helpers import CODEC, TOYS, environment, saved, tree, wait_until
 
 SLOWLY = ["encode", "in", "--model", "planes", "--set", "pause=0.05"]

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from codec import CodecError
-from codec.files import write_atomically
+from codec.support.files import write_atomically
 from pipeline.helpers import tree
 
 
@@ -35,7 +35,7 @@ def test_links_and_pipes_are_written_through(tmp_path):
 def test_a_write_that_runs_out_of_room_leaves_the_old_file(tmp_path):
     (tmp_path / "a").write_bytes(b"old")
     script = (
-        "import resource; from codec.files import write_atomically;"
+        "import resource; from codec.support.files import write_atomically;"
         "resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)); write_atomically('a', bytes(5000), overwrite=True)"
     )
     result = subprocess.run([sys.executable, "-B", "-c", script], cwd=tmp_path, capture_output=True, text=True)

@@ -15,8 +15,10 @@ from hypothesis.extra.numpy import arrays
 from PIL import ExifTags, Image, ImageOps, PngImagePlugin
 
 from codec import CodecError, DamagedStreamError, LimitError, Limits
-from codec.metadata import Metadata, pack_span
-from codec.pictures import find_pictures, present, read_picture
+from codec.pictures.folders import find_pictures
+from codec.pictures.metadata import Metadata, pack_span
+from codec.pictures.presenting import present
+from codec.pictures.reading import read_picture
 from codec.pictures.writing import picture_file
 from pipeline.helpers import PROFILE, saved, with_disc
 

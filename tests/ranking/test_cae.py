@@ -11,7 +11,7 @@ import codec
 from codec.adapter import networks
 from codec.adapter.training import Binarise, Cut
 from codec.cli import main
-from codec.quality import psnr
+from codec.pictures.quality import psnr
 from codec.registry import load_model
 from codec_image.cae.model import CaeModel
 

@@ -4,9 +4,9 @@ import torch
 from torch import nn
 
 import codec
-from codec.shapley.dasp.moments import Moments, rule_for
-from codec.shapley.dasp.tape import record
-from codec.shapley.task import evaluating
+from codec.networks.dasp.moments import Moments, rule_for
+from codec.networks.dasp.tape import record
+from codec.networks.task import evaluating
 from ranking.networks import Lit, conv_decoder, mlp, random
 
 DRAWS = 40_000

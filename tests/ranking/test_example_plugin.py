@@ -13,7 +13,7 @@ from PIL import Image
 
 import codec
 from codec.cli import main
-from codec.quality import psnr
+from codec.pictures.quality import psnr
 from codec.testing import check_model
 
 ROOT = Path(__file__).resolve().parents[2]

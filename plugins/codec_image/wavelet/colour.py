@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from codec.errors import DamagedStreamError
-from codec.parallel import parallel_map
+from codec.support.threads import parallel_map
 from codec_image.wavelet.kernels.pixels import MATRIX_BITS, compose, project
 
 _OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])

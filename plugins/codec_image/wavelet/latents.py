@@ -7,7 +7,7 @@ import numpy as np
 
 from codec.errors import DamagedStreamError, LimitError
 from codec.model import Coder, Latents
-from codec.parallel import parallel_map
+from codec.support.threads import parallel_map
 from codec_image.wavelet.colour import ColourTransform
 from codec_image.wavelet.geometry import level_sizes, tiles
 from codec_image.wavelet.kernels.latents import quantise, start

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from codec.parallel import parallel_map, thread_count
+from codec.support.threads import parallel_map, thread_count
 from codec_image.wavelet.geometry import colour_sets, level_sizes
 from codec_image.wavelet.kernels.dense import RING, Layers, aligned_zeros
 from codec_image.wavelet.kernels.enhance import FEATURES, ONE, Level, enhance_strip, line_size

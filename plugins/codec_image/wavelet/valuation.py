@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from codec.parallel import parallel_map
+from codec.support.threads import parallel_map
 from codec_image.wavelet.kernels.latents import census
 from codec_image.wavelet.kernels.simd import MASK_WIDTH
 from codec_image.wavelet.kernels.state import PLANES

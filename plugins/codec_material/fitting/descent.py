@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from codec.muon import orthogonalised
+from codec.training.muon import orthogonalised
 from codec_material.fitting.samples import Progress
 
 _WARM_UP = 20

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 import codec
-from codec.progress import progress_bar
+from codec.support.progress import progress_bar
 from codec_material.fitting.autoencoder import Autoencoder
 from codec_material.fitting.basis import fit_directions, regress
 from codec_material.fitting.interpolation import choose_knots

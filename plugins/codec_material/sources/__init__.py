@@ -6,8 +6,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from codec import CodecError, Limits
-from codec.files import reporting
 from codec.limits import DEFAULT_LIMITS
+from codec.support.files import reporting
 from codec_material.sources.arrays import open_arrays, open_npz
 from codec_material.sources.bonn import open_btf
 from codec_material.sources.capture import Block, Capture

@@ -11,7 +11,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from codec import CodecError, Limits
-from codec.files import reporting
+from codec.support.files import reporting
 from codec_material.directions import from_angles
 from codec_material.sources import bonn_colour
 from codec_material.sources.capture import BLOCK_BYTES, MAX_DIRECTIONS, Block, Capture, check_size

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Protocol
 
 from codec import CodecError, LimitError
-from codec.files import is_hidden, reporting
+from codec.support.files import is_hidden, reporting
 
 _DEPTH = 4  # the parent of an unpacked UBO2003 archive: NAME/MANYFILES/view/picture
 _MAX_EXPANSION = 200

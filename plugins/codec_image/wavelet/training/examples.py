@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from codec.ordering import best_first
-from codec.pictures import read_picture
+from codec.pictures.reading import read_picture
+from codec.shapley.ordering import best_first
 from codec_image.wavelet.geometry import level_sizes
 from codec_image.wavelet.kernels import enhance
 from codec_image.wavelet.kernels.features import FILTERED_AT, SIGNED

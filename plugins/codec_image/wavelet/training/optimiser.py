@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import torch
 
-from codec.muon import orthogonalised
+from codec.training.muon import orthogonalised
 
 
 class StackedMuon(torch.optim.Optimizer):

@@ -8,7 +8,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from codec.errors import CodecError
-from codec.files import write_atomically
+from codec.support.files import write_atomically
 
 
 def save_checkpoint(

@@ -16,14 +16,14 @@ import torch
 from torch import Tensor, nn
 
 from codec.errors import CodecError
-from codec.files import reporting
-from codec.pairs import Batch, Draw, PairTrainee
-from codec.pruning import prune
-from codec.shapley.api import rank
+from codec.networks.pairs import Batch, Draw, PairTrainee
+from codec.networks.pruning import prune
+from codec.networks.rank import rank
+from codec.networks.task import FAILURES, Inputs, Loss, checked_inputs, checked_tensor, evaluating, placement
 from codec.shapley.plots import new_figure, save_figure
 from codec.shapley.ranking import RANKING_FILES, Ranking, check_count, check_coverage
-from codec.shapley.task import FAILURES, Inputs, Loss, checked_inputs, checked_tensor, evaluating, placement
-from codec.training import optimise
+from codec.support.files import reporting
+from codec.training.loop import optimise
 
 WIDTH_FILES = (*RANKING_FILES, "training.png")
 """The files that `find_width` writes into its folder."""

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from codec.errors import CodecError
+from codec.networks.task import Task
 from codec.shapley.game import Game
 from codec.shapley.precedence import Lattice, PartialOrder
-from codec.shapley.task import Task
 
 
 class LossGame(Game):

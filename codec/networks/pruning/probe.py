@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from codec.pruning.layers import WEIGHTED, channels_last
-from codec.shapley.task import call, evaluating
+from codec.networks.pruning.layers import WEIGHTED, channels_last
+from codec.networks.task import call, evaluating
 
 
 class Run:

@@ -3,7 +3,6 @@
 import os
 import time
 import zlib
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
@@ -13,37 +12,17 @@ import numpy as np
 import torch
 from torch import distributed
 
-from codec.checkpoint import load_checkpoint, save_checkpoint
 from codec.errors import CodecError
-from codec.files import write_atomically
-from codec.pictures import find_pictures
-from codec.progress import progress_bar
+from codec.pictures.folders import find_pictures
 from codec.registry import Weights, model_class
+from codec.support.files import write_atomically
+from codec.support.progress import progress_bar
+from codec.training.checkpoint import load_checkpoint, save_checkpoint
+from codec.training.trainee import Trainee
 
 _CHECKPOINT_SECONDS = 30
 _WARM_UP = 0.02
 _COOL_DOWN = 0.6
-
-
-class Trainee(ABC):
-    """A model in training. The loop owns the steps, the learning-rate schedule and the files."""
-
-    network: torch.nn.Module
-    """All that is learned; a checkpoint holds its state. The loop moves it to the GPU where there is one."""
-
-    default_steps: int = 2000
-
-    @abstractmethod
-    def optimisers(self) -> Sequence[torch.optim.Optimizer]:
-        """Optimisers of the network, each at its peak learning rate."""
-
-    @abstractmethod
-    def loss(self, random: np.random.Generator, device: torch.device) -> torch.Tensor:
-        """The loss of one batch, drawn with `random`, which differs for each step and process."""
-
-    @abstractmethod
-    def export(self) -> bytes:
-        """The weights file."""
 
 
 def train(

@@ -13,10 +13,10 @@ import torch
 from torch import Tensor, nn
 
 from codec.errors import CodecError
-from codec.pruning.layers import WEIGHTED, ConstantChannel, cut_inputs, cut_outputs, cut_through, widths
-from codec.pruning.probe import Run, agree
+from codec.networks.pruning.layers import WEIGHTED, ConstantChannel, cut_inputs, cut_outputs, cut_through, widths
+from codec.networks.pruning.probe import Run, agree
+from codec.networks.task import FAILURES, placement
 from codec.shapley.ranking import Bottleneck, Ranking
-from codec.shapley.task import FAILURES, placement
 
 Encoder = TypeVar("Encoder", bound=nn.Module | None)
 Decoder = TypeVar("Decoder", bound=nn.Module)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from codec.errors import CodecError
-from codec.shapley.task import Loss, call
+from codec.networks.task import Loss, call
 from codec.training import Trainee
 
 _SMALLEST_MATRIX = 8  # a layer with fewer rows or columns has too few directions to balance

@@ -12,16 +12,16 @@ from torch import Tensor
 
 from codec.errors import CodecError
 from codec.model import Precedence
-from codec.ordering import best_first
-from codec.progress import progress_bar
-from codec.shapley.dasp import propagate_values
-from codec.shapley.decoder import LossGame, OutputGame
+from codec.networks.dasp import propagate_values
+from codec.networks.games import LossGame, OutputGame
+from codec.networks.task import Inputs, Loss, Task, evaluating
 from codec.shapley.exact import enumerate_values
 from codec.shapley.game import Game
+from codec.shapley.ordering import best_first
 from codec.shapley.precedence import PartialOrder
 from codec.shapley.ranking import Bottleneck, Ranking, check_count
 from codec.shapley.sampler import sample
-from codec.shapley.task import Inputs, Loss, Task, evaluating
+from codec.support.progress import progress_bar
 
 _GAMES = {"loss": LossGame, "output": OutputGame}
 _ESTIMATORS = ("sampler", "exact", "dasp")

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from codec.shapley.dasp.tape import Slot, Step, unsupported
+from codec.networks.dasp.tape import Slot, Step, unsupported
 
 
 class Moments(NamedTuple):

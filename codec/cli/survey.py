@@ -8,9 +8,9 @@ import numpy as np
 
 from codec.encoding import Ranked, analyse
 from codec.errors import CodecError
-from codec.ordering import best_first
-from codec.progress import progress_bar
+from codec.shapley.ordering import best_first
 from codec.shapley.ranking import Ranking
+from codec.support.progress import progress_bar
 
 _MEASURED = 4  # sources whose error is measured at every k, which costs a synthesis for each
 

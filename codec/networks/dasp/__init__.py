@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from codec.errors import CodecError
-from codec.shapley.dasp.moments import Moments, is_affine, rule_for
-from codec.shapley.dasp.tape import Tape, record
-from codec.shapley.decoder import LossGame, OutputGame, finite
+from codec.networks.dasp.moments import Moments, is_affine, rule_for
+from codec.networks.dasp.tape import Tape, record
+from codec.networks.games import LossGame, OutputGame, finite
 from codec.shapley.game import Estimate
 
 

@@ -1,0 +1,1 @@
+"""Ranking, pruning and finding the width of torch modules."""

@@ -1,0 +1,1 @@
+"""Files, threads and progress: the plumbing that the core and plugins share."""
