@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from codec.errors import CodecError, CutHeaderError, DamagedStreamError, LimitError
+from codec.errors import CodecError, CodecWarning, CutHeaderError, DamagedStreamError, LimitError
 from codec.limits import Limits
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ _HOMES = {
 
 __all__ = [
     "CodecError",
+    "CodecWarning",
     "CutHeaderError",
     "DamagedStreamError",
     "Decoder",

@@ -15,3 +15,7 @@ class CutHeaderError(CodecError):
 
 class LimitError(CodecError):
     """Input is larger than one of the `Limits` allows."""
+
+
+class CodecWarning(UserWarning):
+    """The work was done, but the source held something that a stream has no place for. The message names it."""

@@ -266,5 +266,5 @@ def test_finding_pictures(folder, tmp_path):
 
 
 def test_arrays_do_not_import_torch():
-    script = "import sys, numpy, codec.pictures as p; p.present(p.read_picture(numpy.eye(2)).pixels, b'')"
+    script = "import sys, numpy, codec; codec.decode(codec.encode(numpy.eye(2)))"
     subprocess.run([sys.executable, "-c", script + "; assert 'torch' not in sys.modules"], check=True)
