@@ -34,6 +34,14 @@ def already_exists(path: object) -> CodecError:
     return CodecError(f"{path} already exists; pass --overwrite to replace it")
 
 
+def check_free(path: str | os.PathLike[str], overwrite: bool) -> None:
+    """Refuse an output that would replace a file unasked. Call it before long work; writing checks again."""
+    if os.path.isdir(path):  # noqa: PTH112 (pathlib raises where access is denied)
+        raise CodecError(f"{path} is a folder; name a file")
+    if os.path.isfile(path) and not overwrite:  # noqa: PTH113
+        raise already_exists(path)
+
+
 def write_atomically(path: str | os.PathLike[str], data: bytes, *, overwrite: bool = False) -> None:
     """Write `data` under another name, flush it to the disk and rename it. Missing folders are made."""
     path = Path(path)
@@ -51,8 +59,7 @@ def write_atomically(path: str | os.PathLike[str], data: bytes, *, overwrite: bo
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-            if target.exists() and not overwrite:
-                raise already_exists(path)
+            check_free(path, overwrite)
             unfinished.replace(target)
         finally:
             unfinished.unlink(missing_ok=True)
