@@ -14,36 +14,40 @@ from codec.pictures.tags import descriptive_exif
 
 TIFF_ONLY_MODES = ("CMYK", "LAB", "I", "F")
 _PNG_HEADER_END = 33
+_LOSSY = ("JPEG", "MPO", "WEBP", "AVIF")
 _LOSSY_QUALITY = 95
 
 
-def picture_file(samples: np.ndarray, metadata: Metadata, suffix: str) -> bytes:
+def picture_file(samples: np.ndarray, metadata: Metadata, suffix: str, quality: int | None = None) -> bytes:
     """The contents of a file of the format that `suffix` names, for what `decode(output="numpy")` gave."""
     samples = np.atleast_3d(samples)
-    name = format_for(suffix)
+    name = format_for(suffix, quality)
     if name == "PNG":
         return _png(samples, metadata)
     if name == "TIFF" and samples.dtype == np.uint16 and samples.shape[2] > 1:
         return _deep_tiff(samples, metadata)
     if name != "TIFF" and samples.dtype == np.uint16:
         samples = (samples >> 8).astype(np.uint8)
-    return _through_pillow(to_pillow(samples, metadata), name)
+    return _through_pillow(to_pillow(samples, metadata), name, quality)
 
 
-def format_for(suffix: str) -> str:
-    """Pillow's name for the format that `suffix` stands for."""
-    if suffix.lower() == ".png":  # the usual case need not import every format's module
-        return "PNG"
-    name = Image.registered_extensions().get(suffix.lower(), "")
-    if name not in Image.SAVE or name == "SHC":
+def format_for(suffix: str, quality: int | None = None) -> str:
+    """Pillow's name for the format that `suffix` stands for, which must be able to take `quality`."""
+    # The usual case need not import every format's module.
+    name = "PNG" if suffix.lower() == ".png" else Image.registered_extensions().get(suffix.lower(), "")
+    if name != "PNG" and (name not in Image.SAVE or name == "SHC"):
         raise CodecError(f"the suffix {suffix!r} names no picture format that can be written; try .png or .tif")
+    if quality is not None and name not in _LOSSY:
+        raise CodecError(f"{name} has no quality setting; only JPEG, WebP and AVIF have one")
+    if quality is not None and quality not in range(101):
+        raise CodecError(f"quality must be a whole number from 0 to 100, not {quality!r}")
     return name
 
 
-def _through_pillow(image: Image.Image, name: str) -> bytes:
+def _through_pillow(image: Image.Image, name: str, quality: int | None = None) -> bytes:
     options: dict[str, Any] = {key: image.info[key] for key in ("icc_profile", "exif", "xmp") if key in image.info}
-    if name in ("JPEG", "WEBP", "AVIF"):
-        options["quality"] = _LOSSY_QUALITY
+    if name in _LOSSY:
+        options["quality"] = _LOSSY_QUALITY if quality is None else int(quality)
     file = io.BytesIO()
     try:
         if name == "TIFF":
