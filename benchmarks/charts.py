@@ -1,6 +1,6 @@
-"""One look for the picture benchmarks' plots."""
+"""One look for the benchmarks' plots."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -9,20 +9,9 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from benchmarks.curves import Curve
-from benchmarks.peers import ANCHOR, SLOW_AVIF
-
+FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 OURS = "#d7263d"
 GREY = "#7a7f87"
-PEER_COLOURS = {
-    "JPEG": "#b9bec6",
-    "WebP": "#5aa469",
-    "JPEG 2000": "#e69f00",
-    "JPEG XL": "#9467bd",
-    "AVIF": "#7cc4ec",
-    ANCHOR: "#1f77b4",
-    SLOW_AVIF: "#12355b",
-}
 _STYLE = {
     "axes.grid": True,
     "axes.spines.right": False,
@@ -49,6 +38,6 @@ def chart(path: Path, title: str, panels: int = 1) -> Iterator[list[Axes]]:
         figure.savefig(path, dpi=130)
 
 
-def draw(axes: Axes, curve: Curve, label: str, colour: str, **style: object) -> None:
+def draw(axes: Axes, curve: Sequence[tuple[float, float]], label: str, colour: str, **style: object) -> None:
     emphasis = {"linewidth": 2.6, "zorder": 3} if colour == OURS else {}
     axes.plot(*np.reshape(curve, (-1, 2)).T, label=label, color=colour, **emphasis | style)

@@ -7,7 +7,7 @@ from safetensors.numpy import save_file
 from skimage import data
 
 import codec
-from benchmarks.peers import ANCHOR, PEERS
+from benchmarks.image.peers import ANCHOR, PEERS
 from codec.encoding import analyse
 from codec.pictures.quality import psnr
 

@@ -11,9 +11,9 @@ from PIL import Image
 from skimage import data
 
 import codec
-from benchmarks import cache, order, rate_distortion
-from benchmarks.curves import RATES, bd_rate, mean_curve
-from benchmarks.peers import PEERS, Peer
+from benchmarks.image import cache, order, rate_distortion
+from benchmarks.image.curves import RATES, bd_rate, mean_curve
+from benchmarks.image.peers import PEERS, Peer
 from pipeline.helpers import ROOT, psnr
 
 

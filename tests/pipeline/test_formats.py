@@ -4,12 +4,12 @@ import pytest
 from PIL import Image
 
 import codec
-from benchmarks.formats import compare
+from benchmarks.image.formats import compare
 from codec.pictures.presenting import present
 from codec.pictures.reading import read_picture
 
 FOLDERS = ["exif-orientation", "icc", "icc-adobergb", "photo-alpha-gray", "pillow", "pngsuite"]
-LARGE = 1_000_000  # such files are read and presented here; benchmarks.formats codes them too
+LARGE = 1_000_000  # such files are read and presented here; benchmarks.image.formats codes them too
 
 
 def check(path):

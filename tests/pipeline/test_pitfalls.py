@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, ImageDraw, ImageOps
 from skimage import data
 
 import codec
-from benchmarks.formats import displayed
+from benchmarks.image.formats import displayed
 from pipeline.helpers import PROFILE, psnr, saved, with_disc
 
 Y, X = np.mgrid[:64, :64]
@@ -172,7 +172,7 @@ def test_a_huge_header_is_refused_before_the_model_is_loaded(stream):
 
 
 def test_memory_grows_slowly_enough_for_24_megapixels(stream):
-    """Arrays are counted here, and `benchmarks.interfaces` measures whole processes."""
+    """Arrays are counted here, and `benchmarks.image.interfaces` measures whole processes."""
 
     def peak(rows):
         pixels = np.tile(data.astronaut(), (rows, 2, 1))

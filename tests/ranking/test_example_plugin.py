@@ -58,7 +58,7 @@ def test_it_conforms(installed):
 def test_the_rate_distortion_benchmark_measures_it(installed, site, tmp_path):
     arguments = [tmp_path / "in", "--model", "example", "--output", tmp_path, "--psnr-only", "--peers"]
     environment = {**os.environ, "PYTHONPATH": str(site), "XDG_CACHE_HOME": str(tmp_path)}
-    command = [sys.executable, "-m", "benchmarks.rate_distortion", *arguments]
+    command = [sys.executable, "-m", "benchmarks.image.rate_distortion", *arguments]
     subprocess.run(command, check=True, cwd=ROOT, env=environment)
     assert json.loads(Path("rate-distortion-in-example.json").read_text())["channels"]["k=24"]["PSNR"] > 25
 

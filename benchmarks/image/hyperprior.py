@@ -1,4 +1,4 @@
-"""Times CompressAI's bmshj2018-hyperprior at quality 6 on saved arrays, for `benchmarks.speed`.
+"""Times CompressAI's bmshj2018-hyperprior at quality 6 on saved arrays, for `benchmarks.image.speed`.
 
 CompressAI's requirements conflict with ours, so this runs in an environment of its own. The weights are untrained: the
 networks do the same arithmetic, and the sizes mean nothing.

@@ -1,4 +1,4 @@
-"""Time and memory of materials: `python -m benchmarks.materials_scale RTI_FOLDER PART ...`.
+"""Time and memory of materials: `python -m benchmarks.materials.scale RTI_FOLDER PART ...`.
 
 `fit`, `render` and `rank` are wall times on that capture, which needs 200,000 texels. `btf` and `rti` generate large
 sources and report the encoder's time and its peak memory, which does not depend on the effort.
@@ -17,8 +17,8 @@ import numpy as np
 from PIL import Image
 
 import codec
-from benchmarks.materials import RESULTS, save
-from benchmarks.materials_baselines import pca
+from benchmarks.materials.baselines import pca
+from benchmarks.materials.quality import RESULTS, save
 from benchmarks.timing import seconds
 from codec_material.directions import spiral
 from codec_material.fitting.autoencoder import Autoencoder
@@ -135,7 +135,7 @@ def main() -> None:
     for name in arguments.parts:
         results = {name: parts[name](arguments.folder)}
         print(results, flush=True)
-        save(RESULTS.with_name("materials-scale.json"), results)
+        save(RESULTS.with_name("scale.json"), results)
 
 
 if __name__ == "__main__":

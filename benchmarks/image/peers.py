@@ -10,7 +10,7 @@ import numpy as np
 import PIL
 from PIL import Image
 
-from benchmarks.cache import cached
+from benchmarks.image.cache import cached
 from codec.support.threads import thread_count
 
 
@@ -81,3 +81,12 @@ PEERS = {
     SLOW_AVIF: Peer("AVIF", (15, 40, 65, 85), 70, {"speed": 2, **_FULL_COLOUR}),
 }
 QUICK_PEERS = [name for name in PEERS if name != SLOW_AVIF]
+PEER_COLOURS = {
+    "JPEG": "#b9bec6",
+    "WebP": "#5aa469",
+    "JPEG 2000": "#e69f00",
+    "JPEG XL": "#9467bd",
+    "AVIF": "#7cc4ec",
+    ANCHOR: "#1f77b4",
+    SLOW_AVIF: "#12355b",
+}

@@ -1,4 +1,4 @@
-"""Error against time for our estimators, Captum and shapiq: `python -m benchmarks.shapley [SECTION ...]`.
+"""Error against time for our estimators, Captum and shapiq: `python -m benchmarks.ranking.estimators [SECTION ...]`.
 
 Every estimator plays one game on one thread: the drop in mean squared error, with absent channels at 0. Times are CPU
 seconds. An error is the L2 distance from a long run, over that run's norm, as the root mean square of several seeds.
@@ -22,9 +22,11 @@ from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 import codec
-from benchmarks.autoencoders import CONVOLUTIONAL, FIGURES, MLP, rounded
-from benchmarks.study import RESULTS, print_table
+from benchmarks.charts import FIGURES
+from benchmarks.ranking.autoencoders import CONVOLUTIONAL, MLP
+from benchmarks.tables import print_table, rounded
 
+RESULTS = Path(__file__).with_name("results")
 CHANNELS = (8, 16, 32, 64, 128)
 DECODERS = {"MLP": (MLP, 512), "convolutional": (CONVOLUTIONAL, 64)}
 GOAL = 0.01

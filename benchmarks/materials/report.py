@@ -1,17 +1,15 @@
-"""Tables and plots from the results of `benchmarks.materials`: `python -m benchmarks.materials_report`."""
+"""Tables and plots from the results of `benchmarks.materials.quality`: `python -m benchmarks.materials.report`."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from benchmarks.charts import GREY, OURS, chart, draw
-from benchmarks.materials import CUT_K, POLYNOMIALS, RESULTS, RTI_K
+from benchmarks.charts import FIGURES, GREY, OURS, chart, draw
+from benchmarks.materials.quality import CUT_K, POLYNOMIALS, RESULTS, RTI_K
 
-FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 TUNED = "PCA, RBF chosen on the unseen lights"
 MEASURES = {"fitted": "-", "unseen": "--"}
 _COLUMNS = 4

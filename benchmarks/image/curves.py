@@ -8,9 +8,9 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 
 import codec
-from benchmarks.cache import cached
-from benchmarks.measures import MEASURES
-from benchmarks.peers import PEERS
+from benchmarks.image.cache import cached
+from benchmarks.image.measures import MEASURES
+from benchmarks.image.peers import PEERS
 
 RATES = (0.125, 0.18, 0.25, 0.35, 0.5, 0.7, 1, 1.4, 2, 2.8)
 PSNR_RANGE = (28, 42)

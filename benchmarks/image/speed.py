@@ -1,4 +1,4 @@
-"""Encoding and decoding times beside the peers': `python -m benchmarks.speed FOLDER`.
+"""Encoding and decoding times beside the peers': `python -m benchmarks.image.speed FOLDER`.
 
 Each time is divided by that of one AVIF 4:4:4 encode of the same picture at quality 70, taken just before, and the
 tables give medians. Large pictures are mosaics of the folder's. Everything may use every core.
@@ -17,9 +17,9 @@ from pathlib import Path
 import numpy as np
 
 import codec
-from benchmarks.peers import ANCHOR, PEERS, QUICK_PEERS
-from benchmarks.pictures import mosaic
-from benchmarks.study import Study, argument_parser
+from benchmarks.image.peers import ANCHOR, PEERS, QUICK_PEERS
+from benchmarks.image.pictures import mosaic
+from benchmarks.image.study import Study, argument_parser
 from benchmarks.timing import seconds
 from codec.support.threads import thread_count
 
@@ -27,7 +27,7 @@ K = 22
 OURS, HYPERPRIOR = f"shapley-codec, k={K}", "CompressAI hyperprior, untrained"
 LARGE_SIZES = ((1920, 1080), (2304, 1024), (2000, 1500))
 SAMPLE = 8  # the other peers and the ten sizes take one picture in so many
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 
 _FIRST_CALLS = """
 import sys, time, numpy
@@ -88,7 +88,7 @@ class Stopwatch:
         return dict(zip(("encode", "then decode"), map(float, output.split()), strict=True))
 
     def hyperprior(self, saved: list[Path], python: Path) -> list[Times]:
-        command = [python.absolute(), "-m", "benchmarks.hyperprior", str(self.runs), *saved]
+        command = [python.absolute(), "-m", "benchmarks.image.hyperprior", str(self.runs), *saved]
         return json.loads(subprocess.check_output(command, cwd=ROOT).splitlines()[-1])
 
 

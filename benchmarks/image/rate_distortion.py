@@ -1,4 +1,4 @@
-"""Size against PSNR and MS-SSIM, beside the standard codecs: `python -m benchmarks.rate_distortion FOLDER`.
+"""Size against PSNR and MS-SSIM, beside the standard codecs: `python -m benchmarks.image.rate_distortion FOLDER`.
 
 Our curve is one stream a picture, sliced as plain bytes. Each point of a peer is a separate encode.
 """
@@ -12,10 +12,21 @@ from pathlib import Path
 import numpy as np
 
 import codec
-from benchmarks.charts import GREY, OURS, PEER_COLOURS, chart, draw
-from benchmarks.curves import PSNR_RANGE, RATES, Curve, Point, bd_rate, cuts, mean_curve, peer_points, points, sizes_at
-from benchmarks.peers import ANCHOR, PEERS, QUICK_PEERS
-from benchmarks.study import Study, argument_parser
+from benchmarks.charts import GREY, OURS, chart, draw
+from benchmarks.image.curves import (
+    PSNR_RANGE,
+    RATES,
+    Curve,
+    Point,
+    bd_rate,
+    cuts,
+    mean_curve,
+    peer_points,
+    points,
+    sizes_at,
+)
+from benchmarks.image.peers import ANCHOR, PEER_COLOURS, PEERS, QUICK_PEERS
+from benchmarks.image.study import Study, argument_parser
 
 NAME = "shapley-codec"
 OTHER_CUTS = "shapley-codec, other cuts"

@@ -1,4 +1,4 @@
-"""What ranking each picture's channels is worth: `python -m benchmarks.order FOLDER`.
+"""What ranking each picture's channels is worth: `python -m benchmarks.image.order FOLDER`.
 
 The Shapley order meets random orders that respect precedence, and the best single order that a search finds for these
 very pictures, with their true channel sizes in hand. Every order is really coded, sliced and decoded.
@@ -11,10 +11,10 @@ from itertools import permutations
 import numpy as np
 
 import codec
-from benchmarks.charts import GREY, OURS, PEER_COLOURS, chart, draw
-from benchmarks.curves import PSNR_RANGE, RATES, Point, points, slices
-from benchmarks.peers import ANCHOR
-from benchmarks.study import Study, argument_parser
+from benchmarks.charts import GREY, OURS, chart, draw
+from benchmarks.image.curves import PSNR_RANGE, RATES, Point, points, slices
+from benchmarks.image.peers import ANCHOR, PEER_COLOURS
+from benchmarks.image.study import Study, argument_parser
 from codec.encoding import Ranked, analyse, write_stream
 from codec.model import Precedence
 from codec.pictures.quality import mse

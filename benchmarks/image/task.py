@@ -1,4 +1,4 @@
-"""Channels ranked for a classifier: `python -m benchmarks.task FOLDER`. It needs timm.
+"""Channels ranked for a classifier: `python -m benchmarks.image.task FOLDER`. It needs timm.
 
 Each picture is cut to the classifier's size. Our two streams are sliced at the very sizes of AVIF's files, and at some
 that AVIF cannot reach. Ranking sees the classifier that then judges, as it would where a known network reads the files.
@@ -12,10 +12,10 @@ import torch
 from PIL import Image, ImageOps
 
 import codec
-from benchmarks.charts import GREY, OURS, PEER_COLOURS, chart, draw
-from benchmarks.curves import Point, cuts
-from benchmarks.peers import ANCHOR, PEERS
-from benchmarks.study import Study, argument_parser
+from benchmarks.charts import GREY, OURS, chart, draw
+from benchmarks.image.curves import Point, cuts
+from benchmarks.image.peers import ANCHOR, PEER_COLOURS, PEERS
+from benchmarks.image.study import Study, argument_parser
 
 CLASSIFIER = "hf-hub:timm/resnet18.a1_in1k"
 FOR_TASK, FOR_MSE = "metric=classifier", 'metric="mse"'

@@ -1,4 +1,4 @@
-"""The claims of Trunz et al. (2022), at a small scale: `python -m benchmarks.paper PICTURE_FOLDER [SECTION ...]`.
+"""The claims of Trunz et al. (2022), at a small scale: `python -m benchmarks.ranking.paper FOLDER [SECTION ...]`.
 
 (a) Pruning at half time ends near training at that width from the start. (b) The ranking at half time agrees with the
 one at the end. (c) The Shapley order beats a random one at every k. (e) DASP's time grows fourfold with twice the
@@ -18,8 +18,9 @@ from scipy.stats import spearmanr
 from torch import Tensor, nn
 
 import codec
-from benchmarks.autoencoders import FIGURES, MLP, Pair, Recipe, rounded
-from benchmarks.study import RESULTS, print_table
+from benchmarks.charts import FIGURES
+from benchmarks.ranking.autoencoders import MLP, Pair, Recipe
+from benchmarks.tables import print_table, rounded
 from codec.adapter.training import Binarise, Crops
 from codec.networks.games import LossGame
 from codec.networks.task import Task
@@ -28,6 +29,7 @@ from codec.shapley.plots import new_figure, save_figure
 from codec.shapley.precedence import PartialOrder
 from codec_image.cae.model import CaeModel
 
+RESULTS = Path(__file__).with_name("results")
 WIDE, NARROW = 32, 22
 RANDOM_ORDERS = 12
 PAPERS = "end, paper's game by DASP"

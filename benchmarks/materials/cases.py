@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import materials_baselines as baselines
-from benchmarks.materials_baselines import Linear, psnr
+from benchmarks.materials import baselines
+from benchmarks.materials.baselines import Linear, psnr
 from codec_material.fitting.samples import gather
 from codec_material.material import Material
 from codec_material.network import positions_of, taps_of

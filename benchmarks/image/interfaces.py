@@ -1,4 +1,4 @@
-"""What each way into the codec costs: `python -m benchmarks.interfaces KODAK_FOLDER [SECTION ...]`.
+"""What each way into the codec costs: `python -m benchmarks.image.interfaces KODAK_FOLDER [SECTION ...]`.
 
 Large pictures are mosaics of the folder's photographs. The peer is Pillow's AVIF 4:4:4 encoder at quality 70.
 """
@@ -23,8 +23,8 @@ from PIL import Image
 
 import codec
 import codec_image  # noqa: F401
-from benchmarks.peers import ANCHOR, PEERS
-from benchmarks.pictures import mosaic
+from benchmarks.image.peers import ANCHOR, PEERS
+from benchmarks.image.pictures import mosaic
 from benchmarks.timing import seconds
 from codec.pictures.folders import find_pictures
 

@@ -1,4 +1,4 @@
-"""Round-trip every file under a folder with all channels: `python -m benchmarks.formats FOLDER`."""
+"""Round-trip every file under a folder with all channels: `python -m benchmarks.image.formats FOLDER`."""
 
 import argparse
 import csv

@@ -1,4 +1,4 @@
-"""Bytes for equal SSIMULACRA2, beside JPEG XL and AVIF: `python -m benchmarks.perceptual FOLDER`.
+"""Bytes for equal SSIMULACRA2, beside JPEG XL and AVIF: `python -m benchmarks.image.perceptual FOLDER`.
 
 The judge is libjxl's own `ssimulacra2`, which must be on the PATH. The encoder never sees it.
 """
@@ -6,9 +6,10 @@ The judge is libjxl's own `ssimulacra2`, which must be on the PATH. The encoder 
 import numpy as np
 
 import codec
-from benchmarks.charts import GREY, OURS, PEER_COLOURS, chart, draw
-from benchmarks.curves import RATES, Curve, curve, log_rate, peer_points, points, slices
-from benchmarks.study import Study, argument_parser
+from benchmarks.charts import GREY, OURS, chart, draw
+from benchmarks.image.curves import RATES, Curve, curve, log_rate, peer_points, points, slices
+from benchmarks.image.peers import PEER_COLOURS
+from benchmarks.image.study import Study, argument_parser
 
 JUDGE = "ssimulacra2"
 SCORES = (30, 85)

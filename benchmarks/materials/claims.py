@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from scipy.stats import spearmanr
 
-from benchmarks.materials_cases import Case
+from benchmarks.materials.cases import Case
 from codec_material.fitting.autoencoder import Autoencoder
 from codec_material.fitting.recipes import recipe_for
 from codec_material.settings import Settings

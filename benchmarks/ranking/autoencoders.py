@@ -1,13 +1,11 @@
 """Small autoencoders for the ranking benchmarks, trained in seconds on scikit-image's photographs."""
 
 import copy
-import json
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import skimage.data
@@ -19,12 +17,6 @@ from codec.training.loop import optimise
 
 Pair = tuple[nn.Module, nn.Module]
 Patches = Callable[[int, np.random.Generator], Tensor]
-
-FIGURES = Path(__file__).parents[1] / "docs" / "figures"
-
-
-def rounded(results: Any) -> Any:
-    return json.loads(json.dumps(results), parse_float=lambda text: float(f"{float(text):.4g}"))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
-"""Material streams beside PCA, PTM and HSH: `python -m benchmarks.materials SOURCE ...`.
+"""Material streams beside PCA, PTM and HSH: `python -m benchmarks.materials.quality SOURCE ...`.
 
 A source is an RTI folder, or an .npz of a BTF whose pictures run over lights, then views. Each leaves its own file of
-results; `python -m benchmarks.materials_report` turns those into tables and plots.
+results; `python -m benchmarks.materials.report` turns those into tables and plots.
 """
 
 import argparse
@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 import codec
-from benchmarks.materials_baselines import hsh_terms, ptm_terms
-from benchmarks.materials_cases import Case
-from benchmarks.materials_claims import claims
+from benchmarks.materials.baselines import hsh_terms, ptm_terms
+from benchmarks.materials.cases import Case
+from benchmarks.materials.claims import claims
 
-RESULTS = Path(__file__).with_name("results") / "materials"
+RESULTS = Path(__file__).with_name("results") / "quality"
 RTI_K, BTF_K, CUT_K = 9, 8, 5
 POLYNOMIALS = {"PTM": ptm_terms} | {f"HSH {order}": partial(hsh_terms, order=order) for order in (1, 2, 3)}
 

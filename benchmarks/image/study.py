@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.curves import Point, bd_rate, curve
-from benchmarks.pictures import rgb
+from benchmarks.image.curves import Point, bd_rate, curve
+from benchmarks.image.pictures import rgb
+from benchmarks.tables import column_names, print_table, rounded
 from codec.pictures.folders import find_pictures
 from codec.support.progress import progress_bar
 
@@ -64,10 +65,10 @@ class Study:
     def compare(self, title: str, comparisons: Mapping[str, Mapping[str, float]]) -> None:
         """Report the mean of each set of `bd_rates`, and keep the pictures' own."""
         self.report(title, {name: _spread(list(rates.values())) for name, rates in comparisons.items() if rates})
-        self.summary.setdefault("by picture", {})[title] = _rounded(comparisons)
+        self.summary.setdefault("by picture", {})[title] = rounded(comparisons)
 
     def report(self, title: str, rows: Mapping[str, Mapping[str, float]]) -> None:
-        self.summary[title] = _rounded(rows)
+        self.summary[title] = rounded(rows)
         print_table(title, self.summary[title])
 
     def file(self, suffix: str) -> Path:
@@ -76,36 +77,18 @@ class Study:
     def save(self) -> None:
         """A CSV file of every point, and a JSON file of all that was reported."""
         rows = [
-            {"picture": picture, "codec": codec, **_rounded(point)}
+            {"picture": picture, "codec": codec, **rounded(point)}
             for codec, pictures in self.points.items()
             for picture, points in pictures.items()
             for point in points
         ]
         if rows:
             with self.file(".csv").open("w", newline="") as file:
-                writer = csv.DictWriter(file, _columns(rows), lineterminator="\n")
+                writer = csv.DictWriter(file, column_names(rows), lineterminator="\n")
                 writer.writeheader()
                 writer.writerows(rows)
         self.file(".json").write_text(json.dumps(self.summary, indent=1) + "\n")
 
 
-def print_table(title: str, rows: Mapping[str, Mapping[str, float]]) -> None:
-    """As Markdown."""
-    columns = _columns(list(rows.values()))
-    print(f"\n| {' | '.join([title, *columns])} |\n{'|---' * (len(columns) + 1)}|")
-    for name, row in rows.items():
-        print(f"| {' | '.join([name, *(str(row.get(column, '')) for column in columns)])} |", flush=True)
-
-
-def _columns(rows: Sequence[Mapping[str, Any]]) -> list[str]:
-    return list(dict.fromkeys(key for row in rows for key in row))
-
-
 def _spread(rates: Sequence[float]) -> dict[str, float]:
     return {"mean": np.mean(rates), "lowest": min(rates), "highest": max(rates), "pictures": len(rates)}
-
-
-def _rounded(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _rounded(item) for key, item in value.items()}
-    return float(f"{value:.4g}") if isinstance(value, float) else value
