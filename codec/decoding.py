@@ -8,10 +8,11 @@ from codec.entropy import lane_decoder
 from codec.errors import CodecError, CutHeaderError, DamagedStreamError
 from codec.frames import Frame, read_frames
 from codec.header import Header, read_header
+from codec.kinds import kind_of
 from codec.lanes import unweave
 from codec.limits import DEFAULT_LIMITS, Limits
 from codec.model import Latents
-from codec.pictures.presenting import check_output, present
+from codec.pictures.presenting import check_output
 from codec.registry import Weights, model_for
 from codec.stream import Stream, as_bytes
 from codec.support.threads import parallel_map
@@ -84,7 +85,7 @@ class Decoder:
         return latents.finish() if final else latents.synthesise()
 
     def _present(self, data: Any, output: str) -> Any:
-        return present(data, self.header.metadata, output, self._limits) if self.header and self.header.depth else data
+        return kind_of(self.header).present(data, self.header, output, self._limits) if self.header else data
 
     def _raise_damage(self) -> None:
         if self.damage is not None and not (self._salvage and self._latents is not None):

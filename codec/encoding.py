@@ -13,13 +13,13 @@ from codec.entropy import LaneEncoder
 from codec.errors import CodecError
 from codec.frames import length_bits_for, write_frame
 from codec.header import Header, check_limits
+from codec.kinds import kind_of
 from codec.lanes import weave
 from codec.limits import DEFAULT_LIMITS, Limits
 from codec.model import Analysis, Latents, Metric, Request
 from codec.pictures import quality
 from codec.pictures.presenting import present
-from codec.pictures.reading import read_picture
-from codec.registry import Weights, load_model
+from codec.registry import Weights, default_model, load_model
 from codec.shapley.ordering import best_first
 from codec.support.threads import parallel_map
 from codec.targets import Target
@@ -50,7 +50,7 @@ def encode(
     max_bytes: int | None = None,
     bpp: float | None = None,
     psnr: float | None = None,
-    model: str = "image",
+    model: str | None = None,
     weights: Weights = None,
     metric: Metric = "mse",
     frame: int | None = None,
@@ -84,7 +84,7 @@ def encode(
         return write_stream(ranked, ranked.order, target)
     measure = ranked.psnr
     if measure is None:
-        raise CodecError(f"the model {model!r} does not measure PSNR; give k or a size instead")
+        raise CodecError(f"the model {ranked.header.model!r} does not measure PSNR; give k or a size instead")
     header_size, stream = len(ranked.header.to_bytes()), write_stream(ranked, ranked.order, Target())
     del ranked  # its latents are as large as the decoder's
 
@@ -100,7 +100,7 @@ def analyse(
     source: Any,
     *,
     k: int | None = None,
-    model: str = "image",
+    model: str | None = None,
     weights: Weights = None,
     metric: Metric = "mse",
     frame: int | None = None,
@@ -110,6 +110,7 @@ def analyse(
     **settings: Any,
 ) -> Ranked:
     """The first half of `encode`: a source's channels, with their Shapley values and estimated sizes."""
+    model = default_model() if model is None else model
     plugin = load_model(model, weights)
     if unknown := sorted(settings.keys() - plugin.settings.keys()):
         known = ", ".join(plugin.settings) or "none"
@@ -118,13 +119,11 @@ def analyse(
         known = ", ".join(map(repr, plugin.metrics))
         raise CodecError(f"the model {model!r} has no metric {metric!r}; give one of {known}, or a function")
     request = Request(metric, k if plugin.fitted else None, settings, limits, progress)
-    depth, metadata = 0, b""
-    if plugin.takes_pictures:
-        picture = read_picture(source, frame=frame, keep_metadata=keep_metadata, limits=limits)
-        depth, metadata = 8 * picture.pixels.itemsize, picture.metadata
-        analysis = _complete(plugin.analyse(picture.pixels, request), picture.pixels, metadata, request)
-    else:
-        analysis = plugin.analyse(source, request)
+    kind = kind_of(plugin)
+    read = kind.read(source, frame=frame, keep_metadata=keep_metadata, limits=limits)
+    depth, metadata, analysis = read.depth, read.metadata, plugin.analyse(read.data, request)
+    if kind.is_picture:
+        analysis = _complete(analysis, read.data, metadata, request)
     if analysis.values is None or not np.isfinite([analysis.values, analysis.sizes]).all():
         raise CodecError(f"the model {model!r} and the metric did not give each channel a finite value")
     values, sizes = [float(value) for value in analysis.values], [float(size) for size in analysis.sizes]

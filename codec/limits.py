@@ -17,6 +17,8 @@ class Limits:
     """Bytes of ICC profile, EXIF and XMP together, once decompressed."""
     weights: int = 16 << 20
     """Bytes of a model's side information, which holds any embedded weights."""
+    memory: int = 24 << 30
+    """Bytes that a model expects to allocate. The default admits any picture of `pixels` for the default model."""
 
     def check(self, name: str, amount: int) -> None:
         """Refuse `amount` if it is over the limit called `name`."""

@@ -11,10 +11,16 @@ import entrypoints
 
 from codec.errors import CodecError
 from codec.header import Header
+from codec.kinds import kind_of
 from codec.model import Model
 
 MODELS = "codec.models"
 COMMANDS = "codec.commands"
+SUFFIXES = "codec.suffixes"
+VIEWERS = "codec.viewers"
+DEFAULT_MODELS = "codec.default_models"
+
+_OUR_DISTRIBUTION = "shapley_codec"
 
 Weights = str | PathLike[str] | None
 
@@ -28,6 +34,24 @@ def commands() -> dict[str, Callable[[], Any]]:
     """For each command that a plugin adds, a function that imports it or raises `CodecError`."""
     names = sorted(_entry_points(COMMANDS, tuple(sys.path)))
     return {name: lambda name=name: _load(COMMANDS, "command", name) for name in names}  # type: ignore[misc]
+
+
+def default_model() -> str:
+    """The name of the model that encodes when none is asked for. Installing a plugin never changes it."""
+    for name, claims in _entry_points(DEFAULT_MODELS, tuple(sys.path)).items():
+        if any(entry.distro.name == _OUR_DISTRIBUTION for entry in claims):
+            return name
+    raise CodecError("the entry points of shapley-codec name no default model; install it again with pip")
+
+
+def model_for_suffix(suffix: str) -> str | None:
+    """The name of the installed model that takes files such as ".lp", if there is one. No model is imported."""
+    return _registered_as(MODELS, _entry_points(SUFFIXES, tuple(sys.path)).get(suffix.lower(), []))
+
+
+def command_showing(model: str) -> str | None:
+    """The name of the command that shows the data of `model`, if there is one. Neither is imported."""
+    return _registered_as(COMMANDS, _entry_points(VIEWERS, tuple(sys.path)).get(model, []))
 
 
 def model_class(name: str) -> type[Model]:
@@ -53,7 +77,7 @@ def load_model(name: str, weights: Weights = None) -> Model:
 def model_for(header: Header, weights: Weights = None) -> Model:
     """The model that wrote a stream."""
     kind = model_class(header.model)
-    if kind.takes_pictures != bool(header.depth):
+    if kind_of(kind) is not kind_of(header):
         raise CodecError(f"the stream's header does not describe data of the model {header.model!r}")
     candidates: list[Weights] = (
         [weights] if weights is not None or not kind.bundled_weights else [*kind.bundled_weights]
@@ -81,6 +105,13 @@ def _entry_points(group: str, path: tuple[str, ...]) -> dict[str, list[entrypoin
         # A checkout and its installation list the same object twice, which is no conflict.
         found.setdefault(entry.name, {})[_describe(entry)] = entry
     return {name: list(claims.values()) for name, claims in found.items()}
+
+
+def _registered_as(group: str, entries: list[entrypoints.EntryPoint]) -> str | None:
+    """The name that `group` has for an object to which one of `entries` points."""
+    wanted = set(map(_describe, entries))
+    installed = _entry_points(group, tuple(sys.path))
+    return min((name for name, claims in installed.items() if wanted & set(map(_describe, claims))), default=None)
 
 
 def _describe(entry: entrypoints.EntryPoint) -> str:

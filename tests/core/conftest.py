@@ -15,11 +15,11 @@ def install(tmp_path, monkeypatch):
     """Installs a distribution of one module, whose object `Plugin` is registered as a model."""
     modules = []
 
-    def install(distribution, model, source):
+    def install(distribution, model, source, more_entry_points=""):
         folder = tmp_path / distribution
         notes = folder / f"{distribution}-1.0.dist-info"
         notes.mkdir(parents=True)
-        (notes / "entry_points.txt").write_text(f"[codec.models]\n{model} = {distribution}:Plugin\n")
+        (notes / "entry_points.txt").write_text(f"[codec.models]\n{model} = {distribution}:Plugin\n{more_entry_points}")
         (folder / f"{distribution}.py").write_text(source)
         monkeypatch.syspath_prepend(folder)
         modules.append(distribution)

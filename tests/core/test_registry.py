@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import codec
+from codec import registry
 from pipeline.helpers import ROOT
 
 WORKING = "from core.toys import Stripes as Plugin"
@@ -46,6 +47,19 @@ def test_a_stranger_cannot_take_over_a_bundled_name(install, stream):
     with pytest.raises(codec.CodecError, match=r"usurper.*codec_image"):
         codec.decode(stream)
     assert "usurper" not in sys.modules
+
+
+def test_a_stranger_cannot_become_the_default(install, photo):
+    install("eager_plugin", "eager", WORKING, "[codec.default_models]\neager = eager_plugin:Plugin")
+    assert registry.default_model() == codec.inspect(codec.encode(photo[:8, :8])).model == "image"
+
+
+def test_suffixes_and_viewers_are_known_without_importing_their_plugin(install):
+    groups = {"suffixes": ".wav = sound:Plugin", "commands": "play = sound:play", "viewers": "waves = sound:play"}
+    install("sound", "waves", WORKING, "".join(f"[codec.{group}]\n{line}\n" for group, line in groups.items()))
+    assert [registry.model_for_suffix(suffix) for suffix in (".WAV", ".lp", ".png")] == ["waves", "material", None]
+    assert [registry.command_showing(model) for model in ("waves", "material", "image")] == ["play", "render", None]
+    assert "sound" not in sys.modules
 
 
 def test_the_core_imports_no_plugin():
