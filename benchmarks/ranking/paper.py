@@ -25,8 +25,8 @@ from codec.adapter.training import Binarise, Crops
 from codec.networks.games import LossGame
 from codec.networks.task import Task
 from codec.pictures.folders import find_pictures
-from codec.shapley.plots import new_figure, save_figure
 from codec.shapley.precedence import PartialOrder
+from codec.support.figures import new_figure, save_figure
 from codec_image.cae.model import CaeModel
 
 RESULTS = Path(__file__).with_name("results")

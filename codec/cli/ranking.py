@@ -9,15 +9,15 @@ from codec.cli import Handler
 from codec.cli.options import add_limits, add_output, add_settings, add_weights, limits_of, positive
 from codec.cli.terminal import printable, tell
 from codec.errors import CodecError
-from codec.support.files import already_exists, write_atomically
+from codec.support.files import check_free, write_atomically
 
 _WEIGHTS = "weights.safetensors"
 
 
 def rank(parser: ArgumentParser) -> Handler:
     """Report what each of a model's channels is worth on your data, and how many are needed."""
-    parser.add_argument("source", help="a folder of pictures, or one picture or material")
-    parser.add_argument("--model", default="image", help="one of `codec models` (default: image)")
+    parser.add_argument("source", help="a folder of pictures, or one source")
+    parser.add_argument("--model", help="one of `codec models` (default: the one that `codec encode` uses)")
     add_weights(parser)
     parser.add_argument("--metric", default="mse", help="what channels are ranked by (default: mse)")
     help = "most pictures to take, spread evenly over the folder (default: 64)"
@@ -30,24 +30,28 @@ def rank(parser: ArgumentParser) -> Handler:
 
     def run(arguments: Namespace) -> None:
         from codec.batch.operations import parse_settings
-        from codec.cli.survey import evenly, survey
+        from codec.encoding import analyse
+        from codec.kinds import kind_of
         from codec.pictures.folders import find_pictures
-        from codec.registry import model_class
+        from codec.registry import default_model, model_class
         from codec.shapley.ranking import RANKING_FILES
+        from codec.shapley.survey import evenly, survey
 
         if arguments.output:
-            _check_free(Path(arguments.output), RANKING_FILES, arguments.overwrite)
-        kind, source = model_class(arguments.model), Path(arguments.source)
-        sources = find_pictures(source) if kind.takes_pictures and source.is_dir() else [source]
-        ranking = survey(
-            evenly(sources, arguments.samples),
-            not arguments.quiet,
-            model=arguments.model,
+            _check_folder(Path(arguments.output), RANKING_FILES, arguments.overwrite)
+        model, source = arguments.model or default_model(), Path(arguments.source)
+        sources = find_pictures(source) if kind_of(model_class(model)).is_picture and source.is_dir() else [source]
+        sources = evenly(sources, arguments.samples)
+        analyse_one = partial(
+            analyse,
+            model=model,
             weights=arguments.weights,
             metric=arguments.metric,
             limits=limits_of(arguments),
-            **parse_settings(arguments.model, dict(arguments.settings)),
+            progress=len(sources) == 1 and not arguments.quiet,
+            **parse_settings(model, dict(arguments.settings)),
         )
+        ranking = survey(sources, analyse_one, f"model {model}", not arguments.quiet)
         print(ranking.to_json() if arguments.json else f"{printable(ranking.summary())}\n{ranking.table()}")
         if arguments.output:
             ranking.report(arguments.output)
@@ -61,7 +65,7 @@ def width(parser: ArgumentParser) -> Handler:
     The output folder receives the narrow weights, the ranking and the plots. After an interruption, the same command
     goes on from the checkpoints there.
     """
-    parser.add_argument("model", help="one of `codec models` that is built on codec.adapter, such as cae")
+    parser.add_argument("model", help="one of `codec models` that is built on codec.adapter")
     parser.add_argument("folder", help="the pictures, in any tree of folders")
     add_output(parser, "the folder to write (default: MODEL-width)")
     choice = parser.add_mutually_exclusive_group()
@@ -89,7 +93,7 @@ def width(parser: ArgumentParser) -> Handler:
         kind, output = model_class(arguments.model), Path(arguments.output or f"{arguments.model}-width")
         if not issubclass(kind, Autoencoder):
             raise CodecError(f"the model {arguments.model!r} cannot be pruned: it is not built on codec.adapter")
-        _check_free(output, (_WEIGHTS, *WIDTH_FILES), arguments.overwrite)
+        _check_folder(output, (_WEIGHTS, *WIDTH_FILES), arguments.overwrite)
         torch.manual_seed(arguments.seed)
         start = Path(arguments.start) if arguments.start else None
         if "tier" in (settings := dict(arguments.settings)):
@@ -119,10 +123,9 @@ def width(parser: ArgumentParser) -> Handler:
     return run
 
 
-def _check_free(folder: Path, names: Iterable[str], overwrite: bool) -> None:
+def _check_folder(folder: Path, names: Iterable[str], overwrite: bool) -> None:
     """The work takes minutes, so refuse before it."""
     if folder.exists() and not folder.is_dir():
         raise CodecError(f"{folder} is a file; name a folder with -o")
-    for path in (folder / name for name in names):
-        if path.exists() and not overwrite:
-            raise already_exists(path)
+    for name in names:
+        check_free(folder / name, overwrite)

@@ -11,14 +11,13 @@ import numpy as np
 from torch import Tensor
 
 from codec.errors import CodecError
-from codec.model import Precedence
 from codec.networks.dasp import propagate_values
 from codec.networks.games import LossGame, OutputGame
 from codec.networks.task import Inputs, Loss, Task, evaluating
 from codec.shapley.exact import enumerate_values
 from codec.shapley.game import Game
 from codec.shapley.ordering import best_first
-from codec.shapley.precedence import PartialOrder
+from codec.shapley.precedence import Pairs, PartialOrder
 from codec.shapley.ranking import Bottleneck, Ranking, check_count
 from codec.shapley.sampler import sample
 from codec.support.progress import progress_bar
@@ -39,7 +38,7 @@ def rank(
     loss: Loss | None = None,
     baseline: Any = 0.0,
     groups: Sequence[Sequence[int]] | None = None,
-    precedence: Precedence = (),
+    precedence: Pairs = (),
     game: Literal["loss", "output"] = "loss",
     estimator: Literal["sampler", "exact", "dasp"] = "sampler",
     tolerance: float = 0.01,

@@ -20,8 +20,8 @@ from codec.networks.pairs import Batch, Draw, PairTrainee
 from codec.networks.pruning import prune
 from codec.networks.rank import rank
 from codec.networks.task import FAILURES, Inputs, Loss, checked_inputs, checked_tensor, evaluating, placement
-from codec.shapley.plots import new_figure, save_figure
 from codec.shapley.ranking import RANKING_FILES, Ranking, check_count, check_coverage
+from codec.support.figures import new_figure, save_figure
 from codec.support.files import reporting
 from codec.training.loop import optimise
 

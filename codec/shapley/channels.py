@@ -1,23 +1,39 @@
 """The game that a model's channels play, through the model's own synthesis. It needs no torch."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from codec.errors import CodecError
-from codec.model import Latents
 from codec.shapley.game import Game
-from codec.shapley.precedence import PartialOrder
+from codec.shapley.precedence import Pairs, PartialOrder
 from codec.shapley.sampler import sample
 from codec.support.progress import progress_bar
+
+
+class Channels(Protocol):
+    """As much of `codec.model.Latents` as ranking needs."""
+
+    @property
+    def precedence(self) -> Pairs: ...
+
+    def copy(self) -> Self: ...
+
+    def reveal(self, channel: int) -> None: ...
+
+    def synthesise(self) -> Any: ...
 
 
 class ChannelGame(Game):
     """One sample: an encoder's `latents` with nothing coded yet, which are left as they are."""
 
     def __init__(
-        self, latents: Latents, channels: int, loss: Callable[[Any], float], report: Callable[[int], None] | None = None
+        self,
+        latents: Channels,
+        channels: int,
+        loss: Callable[[Any], float],
+        report: Callable[[int], None] | None = None,
     ) -> None:
         super().__init__(PartialOrder(channels, latents.precedence), samples=1)
         self._latents, self._loss, self._report = latents, loss, report
@@ -40,7 +56,7 @@ class ChannelGame(Game):
             losses.append(self._measured[key])
         return losses
 
-    def _measure(self, latents: Latents) -> float:
+    def _measure(self, latents: Channels) -> float:
         answer = self._loss(latents.synthesise())
         try:
             loss = float(answer)
@@ -54,7 +70,7 @@ class ChannelGame(Game):
 
 
 def sample_values(
-    latents: Latents,
+    latents: Channels,
     channels: int,
     loss: Callable[[Any], float],
     *,

@@ -1,23 +1,25 @@
 """The order in which a stream stores its channels."""
 
-from collections.abc import Sequence
-from graphlib import CycleError, TopologicalSorter
+from collections.abc import Iterable, Sequence
 
-from codec.errors import CodecError
-from codec.model import Precedence
+from codec.shapley.precedence import Pairs, direct_needs
+
+_FRAME_OVERHEAD = 8  # bytes; it keeps a nearly empty channel from looking free
 
 
-def best_first(values: Sequence[float], sizes: Sequence[float], precedence: Precedence = ()) -> list[int]:
+def stream_order(values: Iterable[float], sizes: Iterable[float], precedence: Pairs = ()) -> list[int]:
+    """The order of a stream whose channels have these Shapley `values` and are expected to take `sizes` bytes."""
+    return best_first([float(value) for value in values], [float(size) + _FRAME_OVERHEAD for size in sizes], precedence)
+
+
+def best_first(values: Sequence[float], sizes: Sequence[float], precedence: Pairs = ()) -> list[int]:
     """Channels by falling value per byte, each after the channels that it needs.
 
     A poor channel may stand before a rich one, so a channel is judged together with all that it still waits for, and
     the best such bundle goes next. For chains this is Sidney's rule, which gives the largest area under the curve of
     value against bytes.
     """
-    needs: list[set[int]] = [set() for _ in values]
-    for earlier, later in precedence:
-        needs[later].add(earlier)
-    bundles = _with_ancestors(needs)
+    bundles = _with_ancestors(len(values), precedence)
     worth = [sum(values[member] for member in bundle) for bundle in bundles]
     cost = [sum(sizes[member] for member in bundle) for bundle in bundles]
     waiting = set(range(len(values)))
@@ -34,11 +36,8 @@ def best_first(values: Sequence[float], sizes: Sequence[float], precedence: Prec
     return order
 
 
-def _with_ancestors(needs: list[set[int]]) -> list[set[int]]:
-    bundles: list[set[int]] = [set() for _ in needs]
-    try:
-        for channel in TopologicalSorter(dict(enumerate(needs))).static_order():
-            bundles[channel] = {channel}.union(*(bundles[earlier] for earlier in needs[channel]))
-    except CycleError as error:
-        raise CodecError(f"the precedence has a cycle: {error.args[1]}") from error
+def _with_ancestors(channels: int, precedence: Pairs) -> list[set[int]]:
+    bundles: list[set[int]] = [set() for _ in range(channels)]
+    for channel, needs in direct_needs(channels, precedence).items():
+        bundles[channel] = {channel}.union(*(bundles[earlier] for earlier in needs))
     return bundles

@@ -12,22 +12,32 @@ import numpy as np
 
 from codec.errors import CodecError
 
+Pairs = Iterable[Sequence[int]]
+"""A precedence: pairs of players, (earlier, later)."""
+
 _LARGEST_LATTICE = 1 << 16  # coalitions that are worth listing only to draw orders from them
 
 
-class PartialOrder:
-    """Players 0 to n - 1, and pairs (earlier, later) that every order must respect."""
+def direct_needs(players: int, precedence: Pairs) -> dict[int, set[int]]:
+    """The players that each player directly waits for. The keys are in an order that respects the precedence."""
+    needs: dict[int, set[int]] = {player: set() for player in range(players)}
+    for earlier, later in _checked_pairs(players, precedence):
+        needs[later].add(earlier)
+    try:
+        return {player: needs[player] for player in TopologicalSorter(needs).static_order()}
+    except CycleError as error:
+        raise CodecError(f"the precedence has a cycle: {' before '.join(map(str, error.args[1]))}") from None
 
-    def __init__(self, players: int, precedence: Iterable[Sequence[int]] = ()) -> None:
+
+class PartialOrder:
+    """Players 0 to n - 1, and the pairs that every order must respect."""
+
+    def __init__(self, players: int, precedence: Pairs = ()) -> None:
         self.players = players
-        self.pairs = tuple(sorted(_checked_pairs(players, precedence)))
-        self.needs: list[set[int]] = [set() for _ in range(players)]
-        for earlier, later in self.pairs:
-            self.needs[later].add(earlier)
-        try:
-            self.valid_order = list(TopologicalSorter(dict(enumerate(self.needs))).static_order())
-        except CycleError as error:
-            raise CodecError(f"the precedence has a cycle: {' before '.join(map(str, error.args[1]))}") from None
+        self.pairs = tuple(sorted(set(_checked_pairs(players, precedence))))
+        needs = direct_needs(players, self.pairs)
+        self.needs = [needs[player] for player in range(players)]
+        self.valid_order = list(needs)
 
     def draw(self, count: int, random: np.random.Generator) -> np.ndarray:
         """(count, 2, players): the position of each player in a uniformly drawn order, and in that order's opposite.
@@ -78,9 +88,9 @@ class PartialOrder:
         return orders
 
 
-def _checked_pairs(players: int, precedence: Iterable[Sequence[int]]) -> set[tuple[int, int]]:
+def _checked_pairs(players: int, precedence: Pairs) -> list[tuple[int, int]]:
     try:
-        pairs = {(index(earlier), index(later)) for earlier, later in precedence}
+        pairs = [(index(earlier), index(later)) for earlier, later in precedence]
     except (TypeError, ValueError):
         raise CodecError("precedence must be pairs of whole numbers, (earlier, later)") from None
     for pair in pairs:

@@ -15,6 +15,7 @@ import numpy as np
 
 from codec.errors import CodecError
 from codec.shapley.game import Estimate
+from codec.shapley.plots import draw_errors, draw_shares, draw_values
 from codec.support.files import write_atomically
 
 if TYPE_CHECKING:
@@ -119,10 +120,15 @@ class Ranking:
 
     def plot(self, path: str | PathLike[str] | None = None, *, k: int | None = None) -> Figure:
         """Values, cumulative share and error against k, with `k` marked. The suffix of `path` picks its format."""
-        from codec.shapley.plots import draw_ranking, new_figure, save_figure
+        from codec.support.figures import new_figure, save_figure
 
+        k = self.k_for(0.95) if k is None else k
+        check_count("k", k, 1, len(self))
         figure = new_figure(panels=3, managed=path is None)
-        draw_ranking(figure, self, self.k_for(0.95) if k is None else k)
+        values, shares, errors = figure.axes
+        draw_values(values, self.values, self.stderr, self.order, k)
+        draw_shares(shares, self.cumulative, k)
+        draw_errors(errors, self.errors, k)
         if path is not None:
             save_figure(figure, Path(path))
         return figure

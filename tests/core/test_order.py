@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import codec
+from codec.cli import main
 from codec.encoding import analyse
 from codec.pictures.quality import mse
 from codec.shapley.channels import sample_values
-from codec.shapley.ordering import best_first
+from codec.shapley.ordering import best_first, stream_order
 
 
 def respects(order, precedence):
@@ -43,6 +45,20 @@ def test_any_precedence_is_respected(names, pairs, seed):
 def test_a_cycle_is_refused():
     with pytest.raises(codec.CodecError, match="cycle"):
         best_first([1, 1], [1, 1], [(0, 1), (1, 0)])
+
+
+def test_a_nearly_empty_channel_still_pays_for_its_frame():
+    values, sizes = [1, 100], [0.01, 100]
+    assert best_first(values, sizes) == [0, 1] and stream_order(values, sizes) == [1, 0]
+
+
+@pytest.mark.parametrize("side", [8, 40, 128])
+@pytest.mark.parametrize("options", [{}, {"metric": "perceptual"}, {"model": "cae"}], ids=str)
+def test_the_command_ranks_a_picture_in_its_streams_order(photo, tmp_path, capsys, side, options):
+    Image.fromarray(photo[:side, :side]).save(path := tmp_path / "a.png")
+    assert main(["rank", str(path), "--json", *(f"--{name}={value}" for name, value in options.items())]) == 0
+    stored = [channel.id for channel in codec.inspect(codec.encode(path, **options)).channels]
+    assert codec.Ranking.from_json(capsys.readouterr().out).order.tolist() == stored
 
 
 def test_the_closed_form_agrees_with_sampling_through_the_real_decoder(photo):
