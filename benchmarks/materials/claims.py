@@ -25,18 +25,20 @@ def claims(case: Case, k: int, effort: float) -> dict[str, Any]:
 
     def trained(width: int) -> Autoencoder:
         sizes = replace(recipe.architecture, channels=width)
-        network = Autoencoder(case.samples, case.source[1], replace(recipe, architecture=sizes), seed=0)
-        network.learn(range(half), _quietly)
+        network = Autoencoder(
+            case.samples, case.source[1], replace(recipe, architecture=sizes), seed=0, progress=_quietly
+        )
+        network.learn(range(half))
         return network
 
     wide, narrow = trained(recipe.architecture.channels), trained(k)
     early = wide.rank()
-    pruned = Autoencoder(case.samples, case.source[1], recipe, seed=0)
+    pruned = Autoencoder(case.samples, case.source[1], recipe, seed=0, progress=_quietly)
     pruned.load_state_dict(wide.state_dict())
     pruned.prune(early, k)
     pruned.nested = False  # the paper trains no prefixes
     for network in (wide, narrow, pruned):
-        network.learn(range(half, steps), _quietly)
+        network.learn(range(half, steps))
     late, rng = wide.rank(), np.random.default_rng(0)
     counts = range(1, len(late))
     orders = [rng.permutation(len(late)) for _ in range(_RANDOM_ORDERS)]

@@ -1,11 +1,9 @@
 """Small autoencoders for the ranking benchmarks, trained in seconds on scikit-image's photographs."""
 
 import copy
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import skimage.data
@@ -30,8 +28,7 @@ class Recipe:
     def trained(self, pair: Pair, steps: int, seed: list[int]) -> Pair:
         """Copies, after one cycle of the shared training loop."""
         trainee = PairTrainee(*copy.deepcopy(pair), self.draw, self.batch_size, self.learning_rate)
-        with tempfile.TemporaryDirectory() as scratch:
-            optimise(trainee, steps, Path(scratch, "checkpoint"), "", seed, torch.device("cpu"), progress=False)
+        optimise(trainee, steps, seed, torch.device("cpu"))
         trainee.network.eval()
         return trainee.encoder, trainee.decoder
 

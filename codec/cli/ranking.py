@@ -8,6 +8,7 @@ from pathlib import Path
 from codec.cli import Handler
 from codec.cli.options import add_limits, add_output, add_settings, add_weights, limits_of, positive
 from codec.cli.terminal import printable, tell
+from codec.cli.training import add_start
 from codec.errors import CodecError
 from codec.support.files import check_free, write_atomically
 
@@ -63,7 +64,7 @@ def width(parser: ArgumentParser) -> Handler:
     """Find how many channels a model needs: train it wide, rank at half time, prune, and train on.
 
     The output folder receives the narrow weights, the ranking and the plots. After an interruption, the same command
-    goes on from the checkpoints there.
+    goes on from the checkpoints there. For several processes, start it as `torchrun ... -m codec width ...`.
     """
     parser.add_argument("model", help="one of `codec models` that is built on codec.adapter")
     parser.add_argument("folder", help="the pictures, in any tree of folders")
@@ -76,45 +77,48 @@ def width(parser: ArgumentParser) -> Handler:
     help = "rank by the drop in loss (default) or, as the paper does, by the change in the output"
     parser.add_argument("--game", choices=("loss", "output"), default="loss", help=help)
     parser.add_argument("--steps", type=positive, metavar="N", help="batches in both halves (default: the model's own)")
-    parser.add_argument("--start", "--weights", metavar="FILE", help="wide weights to start from (default: random)")
+    add_start(parser, "wide weights to start from (default: random)")
     parser.add_argument("--samples", type=positive, default=128, metavar="N", help="crops to rank on (default: 128)")
     parser.add_argument("--seed", type=int, default=0, help="of the batches and any random weights (default: 0)")
     add_settings(parser)
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
 
     def run(arguments: Namespace) -> None:
-        import torch
-
         from codec.adapter import Autoencoder
         from codec.networks.width import WIDTH_FILES, find_width
         from codec.pictures.folders import find_pictures
         from codec.registry import model_class
+        from codec.training import processes
+        from codec.training.run import seed_torch
 
         kind, output = model_class(arguments.model), Path(arguments.output or f"{arguments.model}-width")
         if not issubclass(kind, Autoencoder):
             raise CodecError(f"the model {arguments.model!r} cannot be pruned: it is not built on codec.adapter")
         _check_folder(output, (_WEIGHTS, *WIDTH_FILES), arguments.overwrite)
-        torch.manual_seed(arguments.seed)
+        seed_torch(arguments.seed)
         start = Path(arguments.start) if arguments.start else None
         if "tier" in (settings := dict(arguments.settings)):
             raise CodecError("the channels are ranked freely here, so there are no tiers; set them with `codec train`")
-        trainee = kind.trainee(find_pictures(arguments.folder), start, settings | {"tier": "0"})
-        trainee.network.to("cuda" if torch.cuda.is_available() else "cpu")
-        find = partial(find_width, trainee.encoder, trainee.decoder, trainee.draw)
-        rehearsal = find(steps=2, k=1, batch_size=2, samples=2, tolerance=0.5, progress=False)
-        trainee.export_pair(rehearsal.encoder, rehearsal.decoder, 1)  # refuse now if the result could not be saved
-        result = find(
-            steps=arguments.steps or trainee.default_steps,
-            k=arguments.k,
-            coverage=arguments.coverage,
-            game=arguments.game,
-            batch_size=trainee.batch_size,
-            learning_rate=trainee.learning_rate,
-            samples=arguments.samples,
-            seed=arguments.seed,
-            folder=output,
-            progress=not arguments.quiet,
-        )
+        with processes.joined() as device:
+            trainee = kind.trainee(find_pictures(arguments.folder), start, settings | {"tier": "0"})
+            trainee.network.to(device)
+            find = partial(find_width, trainee.encoder, trainee.decoder, trainee.draw)
+            rehearsal = find(steps=2, k=1, batch_size=2, samples=2, tolerance=0.5, progress=False)
+            trainee.export_pair(rehearsal.encoder, rehearsal.decoder, 1)  # refuse now if the result could not be saved
+            result = find(
+                steps=arguments.steps or trainee.default_steps,
+                k=arguments.k,
+                coverage=arguments.coverage,
+                game=arguments.game,
+                batch_size=trainee.batch_size,
+                learning_rate=trainee.learning_rate,
+                samples=arguments.samples,
+                seed=arguments.seed,
+                folder=output,
+                progress=not arguments.quiet,
+            )
+            if not processes.is_leader():
+                return
         weights = trainee.export_pair(result.encoder, result.decoder, result.k)
         write_atomically(output / _WEIGHTS, weights, overwrite=arguments.overwrite)
         print(result.ranking.summary())

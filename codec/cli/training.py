@@ -1,9 +1,15 @@
 """The command `train`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace, _ActionsContainer
 
 from codec.cli import Handler
 from codec.cli.options import add_output, add_settings, positive
+
+
+def add_start(options: _ActionsContainer, help: str) -> None:
+    """torchrun reads the whole command line, and stops at `--start` as an ambiguous prefix of its `--start-method`."""
+    help += "; under torchrun, spell it --weights"
+    options.add_argument("--weights", "--start", dest="start", metavar="FILE", help=help)
 
 
 def train(parser: ArgumentParser) -> Handler:
@@ -17,18 +23,20 @@ def train(parser: ArgumentParser) -> Handler:
     add_output(parser, "the weights to write (default: MODEL.safetensors)")
     parser.add_argument("--steps", type=positive, metavar="N", help="batches to train on (default: the model's own)")
     start = parser.add_mutually_exclusive_group()
-    start.add_argument("--start", "--weights", metavar="FILE", help="weights to fine-tune (default: the bundled ones)")
+    add_start(start, "weights to fine-tune (default: the bundled ones)")
     start.add_argument("--from-scratch", action="store_true", help="start from random weights")
     parser.add_argument("--seed", type=int, default=0, help="of the batches and any random weights (default: 0)")
     add_settings(parser)
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
 
     def run(arguments: Namespace) -> None:
-        from codec.training import loop
+        from codec.pictures.folders import find_pictures
+        from codec.registry import model_class
+        from codec.training.run import train
 
-        loop.train(
-            arguments.model,
-            arguments.folder,
+        train(
+            model_class(arguments.model),
+            find_pictures(arguments.folder),
             arguments.output or f"{arguments.model}.safetensors",
             steps=arguments.steps,
             start=arguments.start,

@@ -1,7 +1,7 @@
 """An encoder and a decoder, as something that the training loop can optimise."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import safetensors.torch
@@ -11,8 +11,7 @@ from torch import Tensor, nn
 from codec.errors import CodecError
 from codec.networks.task import Loss, call
 from codec.training import Trainee
-
-_SMALLEST_MATRIX = 8  # a layer with fewer rows or columns has too few directions to balance
+from codec.training.muon import Muon, split_by_shape
 
 
 class Batch(NamedTuple):
@@ -41,15 +40,8 @@ class PairTrainee(Trainee):
         self.batch_size, self.learning_rate, self.criterion = batch_size, learning_rate, criterion
         self.losses: list[float] = []
 
-    def optimisers(self) -> Sequence[torch.optim.Optimizer]:
-        """Muon for weight matrices and kernels, which gets much further than Adam in a short run; Adam for the rest."""
-        matrices: list[Tensor] = []
-        rest: list[Tensor] = []
-        for weight in (weight for weight in self.network.parameters() if weight.requires_grad):
-            wide = weight.ndim > 1 and min(len(weight), weight[0].numel()) >= _SMALLEST_MATRIX
-            (matrices if wide else rest).append(weight)
-        adam = [torch.optim.Adam(rest, self.learning_rate, betas=(0.9, 0.99), foreach=True)] if rest else []
-        return [*adam, _muon(matrices, self.learning_rate)] if matrices else adam
+    def optimisers(self) -> list[Muon]:
+        return [Muon(*split_by_shape(self.network.parameters()), self.learning_rate, weight_decay=0.02, rough=True)]
 
     def batch(self, count: int, random: np.random.Generator, device: torch.device) -> Batch:
         drawn = self.draw(count, random)
@@ -73,23 +65,3 @@ class PairTrainee(Trainee):
 
     def export(self) -> bytes:
         return safetensors.torch.save({name: each.contiguous() for name, each in self.network.state_dict().items()})
-
-
-def _muon(weights: list[Tensor], learning_rate: float) -> torch.optim.Optimizer:
-    """Torch's Muon takes only matrices, so it gets flat views of the kernels, in the order that they have in memory."""
-
-    def flat(tensor: Tensor, like: Tensor) -> Tensor:
-        return tensor.permute(0, *sorted(range(1, like.ndim), key=like.stride, reverse=True)).flatten(1)
-
-    for weight in weights:
-        if flat(weight, weight).data_ptr() != weight.data_ptr():
-            weight.data = weight.data.contiguous()
-    views = [flat(weight.detach(), weight) for weight in weights]
-
-    def lend_gradients(*_: Any) -> None:
-        for view, weight in zip(views, weights, strict=True):
-            view.grad = None if weight.grad is None else flat(weight.grad, weight)
-
-    optimiser = torch.optim.Muon(views, learning_rate, weight_decay=0.02, adjust_lr_fn="match_rms_adamw")
-    optimiser.register_step_pre_hook(lend_gradients)
-    return optimiser

@@ -1,11 +1,9 @@
-"""The paper's Algorithm 1: train wide, rank at half time, choose k, prune, and train on."""
+"""`codec.find_width`: the paper's Algorithm 1 for any encoder and decoder."""
 
 import copy
-import tempfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -13,9 +11,10 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from codec.errors import CodecError
+from codec.networks.narrowing import Choice, narrow
 from codec.networks.pairs import Batch, Draw, PairTrainee
 from codec.networks.pruning import prune
 from codec.networks.rank import rank
@@ -23,11 +22,14 @@ from codec.networks.task import FAILURES, Inputs, Loss, checked_inputs, checked_
 from codec.shapley.ranking import RANKING_FILES, Ranking, check_count, check_coverage
 from codec.support.figures import new_figure, save_figure
 from codec.support.files import reporting
+from codec.training import processes
+from codec.training.checkpoint import Checkpoint
 from codec.training.loop import optimise
 
 WIDTH_FILES = (*RANKING_FILES, "training.png")
 """The files that `find_width` writes into its folder."""
 
+_CHECKPOINT_FILES = ("wide.checkpoint", "narrow.checkpoint")
 _ENCODED_AT_ONCE = 64
 
 
@@ -82,48 +84,85 @@ def find_width(
     check_coverage(coverage)
     for name, number, least in (("steps", steps, 2), ("batch_size", batch_size, 1), ("samples", samples, 1)):
         check_count(name, number, least)
+    check_count("the seed", seed, 0)
     if not isinstance(learning_rate, Real) or not 0 < learning_rate < np.inf:
         raise CodecError(f"the learning rate must be a positive number, not {learning_rate!r}")
     draw = data if callable(data) else _drawer(data, targets, inputs)
-    device = placement(decoder, torch.zeros(()))[0]
-
-    def trainee_of(pair: tuple[nn.Module, nn.Module]) -> PairTrainee:
-        return PairTrainee(*pair, draw, batch_size, learning_rate, loss)
-
-    def ranked(trainee: PairTrainee, count: int, **options: Any) -> tuple[Ranking, Tensor]:
-        batch = trainee.batch(count, np.random.default_rng(seed), device)
-        try:
-            with evaluating(trainee.encoder, seed=seed):
-                latents = torch.cat([trainee.encoder(part) for part in batch.sources.split(_ENCODED_AT_ONCE)])
-        except FAILURES as error:
-            shape = tuple(batch.sources.shape)
-            raise CodecError(f"the encoder gives no latents for a batch of shape {shape}: {error}") from error
-        options |= {"inputs": batch.inputs, "loss": loss, "baseline": baseline, "seed": seed, "progress": progress}
-        ranking = rank(trainee.decoder, latents, batch.targets, game=game, tolerance=tolerance, **options)
-        return ranking, batch.sources[:_ENCODED_AT_ONCE]
-
-    wide = trainee_of(copy.deepcopy((encoder, decoder)))
-    # A rehearsal, so that a wrong shape or a bottleneck that cannot be pruned is found before the training.
-    rehearsal, example = ranked(wide, 8, max_orders=4)
-    prune(wide.encoder, wide.decoder, rehearsal, 1 if k is None else k, example=example)
-
-    signature = zlib.crc32(example.cpu().double().numpy().tobytes())  # another run's checkpoint must not be resumed
-    run = f"{steps} steps, batch {batch_size}, rate {learning_rate}, seed {seed}, data {signature:08x}"
-    with _checkpoints(folder) as (first, second), torch.random.fork_rng(devices=[device] * (device.type == "cuda")):
-        optimise(wide, steps // 2, first, run, [seed, 0], device, progress)
-        ranking, example = ranked(wide, samples)
-        k = k or ranking.k_for(coverage)
-        narrow = trainee_of(prune(wide.encoder, wide.decoder, ranking, k, example=example))
-        optimise(narrow, steps - steps // 2, second, f"{run}, kept {ranking.kept(k)}", [seed, 1], device, progress)
-
-    losses = np.full(steps, np.nan)
-    for trainee, end in ((wide, steps // 2), (narrow, steps)):
-        losses[end - len(trainee.losses) : end] = trainee.losses
-        trainee.network.eval().zero_grad()
-    result = Width(k, narrow.encoder, narrow.decoder, ranking, (wide.encoder, wide.decoder), losses)
+    trainee = PairTrainee(*copy.deepcopy((encoder, decoder)), draw, batch_size, learning_rate, loss)
+    folder = None if folder is None else Path(folder)
+    options = {"loss": loss, "baseline": baseline, "game": game, "tolerance": tolerance}
+    search = _Search(trainee, steps, samples, options, seed, folder, progress and processes.is_leader())
+    search.rehearse(1 if k is None else k)
     if folder is not None:
-        _report(result, Path(folder))
+        with reporting("write", folder):
+            folder.mkdir(parents=True, exist_ok=True)
+    with torch.random.fork_rng(devices=[search.device] * (search.device.type == "cuda")):
+        ranking, k = narrow(search, steps, steps // 2, Choice(k, coverage))
+    wide, pruned = trainee, search.trainee
+    result = Width(k, pruned.encoder, pruned.decoder, ranking, (wide.encoder, wide.decoder), search.losses)
+    if folder is not None and processes.is_leader():
+        _report(result, folder)
+        for name in _CHECKPOINT_FILES:
+            (folder / name).unlink(missing_ok=True)
     return result
+
+
+class _Search:
+    """A pair on its way from wide to narrow. Each half of the steps has its own schedule and checkpoint."""
+
+    def __init__(
+        self,
+        trainee: PairTrainee,
+        steps: int,
+        samples: int,
+        rank_options: Mapping[str, Any],
+        seed: int,
+        folder: Path | None,
+        progress: bool,
+    ) -> None:
+        self.trainee, self.losses = trainee, np.full(steps, np.nan)
+        self.device = placement(trainee.decoder, torch.zeros(()))[0]
+        self._samples, self._rank_options = samples, rank_options
+        self._seed, self._folder, self._progress = seed, folder, progress
+        self._half = 0
+        self._run = f"{steps} steps, batch {trainee.batch_size}, rate {trainee.learning_rate}, seed {seed}"
+
+    def rehearse(self, k: int) -> None:
+        """Rank and prune once for nothing, so that a wrong shape or an unprunable layer is found before training."""
+        ranking = self._ranked(8, max_orders=4)
+        prune(self.trainee.encoder, self.trainee.decoder, ranking, k, example=self._example)
+        self._run += f", data {zlib.crc32(self._example.cpu().double().numpy().tobytes()):08x}"
+
+    def learn(self, steps: range) -> None:
+        checkpoint = Checkpoint(self._folder / _CHECKPOINT_FILES[self._half], self._run) if self._folder else None
+        optimise(self.trainee, len(steps), [self._seed, self._half], self.device, checkpoint, self._progress)
+        self.losses[steps.stop - len(self.trainee.losses) : steps.stop] = self.trainee.losses
+        self.trainee.network.eval()
+
+    def rank(self) -> Ranking:
+        """Rounding can differ between the processes of a group, but they must all keep the same channels."""
+        ranking = self._ranked(self._samples)
+        values, order = (processes.leaders_array(array, self.device) for array in (ranking.values, ranking.order))
+        return replace(ranking, values=values, order=order)
+
+    def prune(self, ranking: Ranking, k: int) -> None:
+        wide = self.trainee
+        pair = prune(wide.encoder, wide.decoder, ranking, k, example=self._example)
+        self.trainee = PairTrainee(*pair, wide.draw, wide.batch_size, wide.learning_rate, wide.criterion)
+        self._half, self._run = 1, f"{self._run}, kept {ranking.kept(k)}"
+
+    def _ranked(self, count: int, **options: Any) -> Ranking:
+        encoder, decoder, seed = self.trainee.encoder, self.trainee.decoder, self._seed
+        sources, targets, inputs = self.trainee.batch(count, np.random.default_rng(seed), self.device)
+        try:
+            with evaluating(encoder, seed=seed):
+                latents = torch.cat([encoder(part) for part in sources.split(_ENCODED_AT_ONCE)])
+        except FAILURES as error:
+            shape = tuple(sources.shape)
+            raise CodecError(f"the encoder gives no latents for a batch of shape {shape}: {error}") from error
+        self._example = sources[:_ENCODED_AT_ONCE]
+        options |= self._rank_options
+        return rank(decoder, latents, targets, inputs=inputs, seed=seed, progress=self._progress, **options)
 
 
 def _drawer(data: Any, targets: Any, inputs: Inputs) -> Draw:
@@ -138,19 +177,6 @@ def _drawer(data: Any, targets: Any, inputs: Inputs) -> Draw:
         return Batch(sources[rows], wanted[rows], {key: value[rows] for key, value in further.items()})
 
     return draw
-
-
-@contextmanager
-def _checkpoints(folder: str | PathLike[str] | None) -> Iterator[list[Path]]:
-    """A path for each half. The files go once both halves are done."""
-    with tempfile.TemporaryDirectory() as scratch:
-        place = Path(scratch if folder is None else folder)
-        with reporting("write", place):
-            place.mkdir(parents=True, exist_ok=True)
-        paths = [place / "wide.checkpoint", place / "narrow.checkpoint"]
-        yield paths
-        for path in paths:
-            path.unlink(missing_ok=True)
 
 
 def _report(result: Width, folder: Path) -> None:

@@ -1,10 +1,26 @@
-"""The contract between the training loop and a model in training."""
+"""The contract between the training loop and a model in training. Importing it loads neither torch nor the loop."""
+
+from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Protocol
 
-import numpy as np
-import torch
+if TYPE_CHECKING:
+    import numpy as np
+    import torch
+
+
+class Optimiser(Protocol):
+    """As much of a torch optimiser as the loop uses. `codec.training.muon.Muon` is one too."""
+
+    param_groups: list[dict[str, Any]]
+
+    def step(self) -> Any: ...
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None: ...
 
 
 class Trainee(ABC):
@@ -16,7 +32,7 @@ class Trainee(ABC):
     default_steps: int = 2000
 
     @abstractmethod
-    def optimisers(self) -> Sequence[torch.optim.Optimizer]:
+    def optimisers(self) -> Sequence[Optimiser]:
         """Optimisers of the network, each at its peak learning rate."""
 
     @abstractmethod

@@ -7,9 +7,10 @@ from skimage import data
 
 import codec
 from codec.encoding import analyse
-from codec.training.loop import train
+from codec.training.run import train
 from codec_image.wavelet.kernels import enhance
 from codec_image.wavelet.kernels.recording import record_decisions, record_level
+from codec_image.wavelet.model import ImageModel
 from codec_image.wavelet.synthesis import _enhance, synthesise
 from codec_image.wavelet.training.examples import DECISION
 from codec_image.wavelet.training.networks import PriorNetworks, SynthesisNetwork
@@ -18,11 +19,11 @@ from codec_image.wavelet.weights import Weights
 
 
 @pytest.fixture
-def folder(tmp_path):
+def pictures(tmp_path):
     (tmp_path / "pictures").mkdir()
     Image.fromarray(data.coffee()[100:196, 200:296]).save(tmp_path / "pictures/coffee.png")
     Image.fromarray(data.camera()[100:150, 200:230]).save(tmp_path / "pictures/camera.png")
-    return tmp_path / "pictures"
+    return sorted(tmp_path.glob("pictures/*"))
 
 
 def test_the_prior_in_torch_is_the_prior_in_integers(weights, photo):
@@ -68,18 +69,18 @@ def test_the_synthesis_in_torch_is_the_synthesis_in_integers(weights, photo):
         assert abs(expected - corrections[..., :12]).mean() < 0.1 * abs(expected).mean()
 
 
-def test_reading_and_writing_weights_changes_nothing(weights, folder):
-    trainee = ImageTrainee(list(folder.iterdir()), codec.registry.model_class("image").bundled_weights[0], {})
+def test_reading_and_writing_weights_changes_nothing(weights, pictures):
+    trainee = ImageTrainee(pictures, ImageModel.bundled_weights[0], {})
     written = load(trainee.export())
     assert [name for name, tensor in weights.tensors.items() if not np.array_equal(tensor, written[name])] == []
 
 
-def test_a_prior_trained_from_scratch_learns_and_makes_streams_of_its_own(folder, tmp_path):
-    picture = folder / "coffee.png"
+def test_a_prior_trained_from_scratch_learns_and_makes_streams_of_its_own(pictures, tmp_path):
+    picture = tmp_path / "pictures/coffee.png"
     files = [
         train(
-            "image",
-            folder,
+            ImageModel,
+            pictures,
             tmp_path / f"{steps}.safetensors",
             steps=steps,
             from_scratch=True,
@@ -92,15 +93,15 @@ def test_a_prior_trained_from_scratch_learns_and_makes_streams_of_its_own(folder
     assert codec.decode(trained, weights=files[1]) == codec.decode(untrained, weights=files[0])
 
 
-def test_tuning_the_synthesis_alone_keeps_stored_streams(weights, folder, tmp_path):
+def test_tuning_the_synthesis_alone_keeps_stored_streams(weights, pictures, tmp_path):
     tuned = Weights.read(
-        train("image", folder, tmp_path / "tuned.safetensors", steps=3, settings={"part": "synthesis"})
+        train(ImageModel, pictures, tmp_path / "tuned.safetensors", steps=3, settings={"part": "synthesis"})
     )
     assert tuned.fingerprint == weights.fingerprint
     assert not np.array_equal(tuned.tensors["synthesis.1.0.weight"], weights.tensors["synthesis.1.0.weight"])
 
 
 @pytest.mark.parametrize("settings", [{"part": "all"}, {"rate": "fast"}, {"rate": "nan"}, {"width": "9"}])
-def test_a_wrong_setting_is_named(folder, tmp_path, settings):
+def test_a_wrong_setting_is_named(pictures, tmp_path, settings):
     with pytest.raises(codec.CodecError, match="rate"):
-        train("image", folder, tmp_path / "never.safetensors", settings=settings)
+        train(ImageModel, pictures, tmp_path / "never.safetensors", settings=settings)

@@ -13,7 +13,7 @@ from skimage import data
 import codec
 from benchmarks.image import cache, order, rate_distortion
 from benchmarks.image.curves import RATES, bd_rate, mean_curve
-from benchmarks.image.peers import PEERS, Peer
+from benchmarks.image.peers import PEERS
 from pipeline.helpers import ROOT, psnr
 
 
@@ -49,13 +49,14 @@ def test_a_mean_curve_joins_points_of_equal_trade_off():
     assert np.interp(36, *np.transpose(mean_curve(pictures))[::-1]) == pytest.approx((36 - 22) / 6.02, rel=0.01)
 
 
-def test_the_cache_tells_pictures_peers_and_settings_apart(photo, monkeypatch):
+def test_the_cache_tells_pictures_peers_and_settings_apart(photo):
     calls = [(PEERS["JPEG"], photo, 50), (PEERS["JPEG"], photo, 60), (PEERS["WebP"], photo, 50)]
     calls += [(PEERS["JPEG"], photo[::-1], 50), (PEERS["JPEG"], photo.reshape(128, 160, 3), 50)]
     files = [peer.file(*rest) for peer, *rest in calls]
     assert files == [peer.encode(*rest) for peer, *rest in calls]
-    monkeypatch.setattr(Peer, "encode", lambda *given: pytest.fail("encoded again"))
-    assert files == [peer.file(*rest) for peer, *rest in calls]
+    for path in cache.FOLDER.iterdir():
+        path.write_bytes(b"kept " + path.read_bytes())
+    assert [peer.file(*rest) for peer, *rest in calls] == [b"kept " + file for file in files]
 
 
 def test_the_search_for_a_single_order_leaves_each_pictures_own():

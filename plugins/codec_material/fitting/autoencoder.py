@@ -1,4 +1,4 @@
-"""The texel autoencoder, and Algorithm 1 of Trunz et al. on it: train wide, rank, prune, resume."""
+"""The texel autoencoder, with the steps that `codec.networks.narrowing` takes on it."""
 
 import math
 
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import codec
-from codec_material.fitting.descent import Linear, as_matrix, descend, linears
+from codec_material.fitting.descent import Linear, as_matrix, linears, minimise
 from codec_material.fitting.recipes import Recipe
 from codec_material.fitting.samples import Progress, Samples
 from codec_material.network import TAPS
@@ -117,8 +117,9 @@ class Lobes(nn.Module):
 
 
 class Autoencoder(nn.Module):
-    def __init__(self, samples: Samples, lights: np.ndarray, recipe: Recipe, seed: int) -> None:
+    def __init__(self, samples: Samples, lights: np.ndarray, recipe: Recipe, seed: int, progress: Progress) -> None:
         super().__init__()
+        self._progress = progress
         self.recipe, self.floor = recipe, samples.floor + LEAST_ERROR
         self.generator = torch.Generator().manual_seed(seed)
         scores, self.taps = torch.from_numpy(samples.scores), torch.from_numpy(samples.taps)
@@ -139,8 +140,8 @@ class Autoencoder(nn.Module):
     def _inputs(self, scores: Tensor, positions: Tensor) -> Tensor:
         return torch.cat([scores / self.scale, positions], 1)
 
-    def learn(self, steps: range, progress: Progress) -> None:
-        descend(self, self._loss, steps, self.recipe.texel_steps, _RATE, progress)
+    def learn(self, steps: range) -> None:
+        minimise(self, self._loss, steps, self.recipe.texel_steps, _RATE, self._progress)
 
     @torch.no_grad()
     def examples(self, count: int = _RANKED_TEXELS) -> tuple[Tensor, Tensor, Tensor]:

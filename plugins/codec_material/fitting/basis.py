@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from codec_material.fitting.autoencoder import CUT_WEIGHT, LEAST_ERROR
-from codec_material.fitting.descent import as_matrix, descend, linears
+from codec_material.fitting.descent import as_matrix, linears, minimise
 from codec_material.fitting.recipes import Recipe
 from codec_material.fitting.samples import Progress, part_of
 from codec_material.network import direction_inputs
@@ -90,9 +90,9 @@ def fit_directions(
         return ((errors / odds[rows]).mean() + LEAST_ERROR).log()
 
     steps = recipe.direction_steps
-    descend(layers, loss, range(steps), steps, _RATE, part_of(progress, 0, 2))
+    minimise(layers, loss, range(steps), steps, _RATE, part_of(progress, 0, 2))
     if misses.square().mean() / 3 > _TOLERATED_SHARE * texel_error:
-        descend(layers, loss, range(2 * steps), 2 * steps, _RATE / 2, part_of(progress, 1, 2))
+        minimise(layers, loss, range(2 * steps), 2 * steps, _RATE / 2, part_of(progress, 1, 2))
     progress(1)
     *hidden, last = map(as_matrix, layers)
     hidden[0][:, :-1] *= 2

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 import codec
+from codec.networks.narrowing import Choice, narrow
 from codec.support.progress import progress_bar
 from codec_material.fitting.autoencoder import Autoencoder
 from codec_material.fitting.basis import fit_directions, regress
@@ -49,14 +50,12 @@ def fit(capture: Capture, settings: Settings, show_progress: bool = False) -> Fi
     with stage("reading") as progress:
         rank = max(SCORES, settings.starting_width)
         samples = gather(capture, settings.hdr, bool(recipe.architecture.lobes), rng, progress, rank)
-    autoencoder = Autoencoder(samples, capture.lights, recipe, int(settings.seed))
     with stage("fitting texels") as progress:
-        pruned_at = round(recipe.texel_steps * recipe.wide_share)
-        autoencoder.learn(range(pruned_at), progress)
-        ranking = autoencoder.rank()
-        k = settings.k or _choose_k(ranking, settings.coverage, MAX_SAMPLES // capture.texels, show_progress)
-        autoencoder.prune(ranking, int(k))
-        autoencoder.learn(range(pruned_at, recipe.texel_steps), progress)
+        autoencoder = Autoencoder(samples, capture.lights, recipe, int(settings.seed), progress)
+        choice = Choice(settings.k, settings.coverage, most=MAX_SAMPLES // capture.texels)
+        ranking, k = narrow(autoencoder, recipe.texel_steps, round(recipe.texel_steps * recipe.wide_share), choice)
+    if settings.k is None:
+        _report_k(ranking, k, show_progress)
 
     latents = _encode(autoencoder, samples.scores, samples.positions)
     levels = Levels.covering(latents, autoencoder.log_steps.detach().exp().numpy())
@@ -74,13 +73,11 @@ def fit(capture: Capture, settings: Settings, show_progress: bool = False) -> Fi
     return Fitted(side, maps.reshape(-1, capture.height, capture.width), list(-np.diff(errors)), probe)
 
 
-def _choose_k(ranking: codec.Ranking, coverage: float, most: int, aloud: bool) -> int:
-    k = min(ranking.k_for(coverage), most)
+def _report_k(ranking: codec.Ranking, k: int, aloud: bool) -> None:
     report = f"kept k={k} of {len(ranking)} channels, which hold {ranking.cumulative[k]:.1%} of the Shapley value"
     logger.info(report)
     if aloud:
         print(report, file=sys.stderr)
-    return k
 
 
 @torch.no_grad()

@@ -12,11 +12,11 @@ from torch.nn import functional
 
 from codec.errors import CodecError
 from codec.training import Trainee
+from codec.training.muon import Muon, has_fast_bfloat16
 from codec_image.wavelet.kernels import enhance, prior
 from codec_image.wavelet.training.design import NETWORKS, designed_tensors
 from codec_image.wavelet.training.examples import CROP, DECISION, draw_picture, prior_examples, synthesis_examples
 from codec_image.wavelet.training.networks import PriorNetworks, SynthesisNetwork
-from codec_image.wavelet.training.optimiser import StackedMuon
 from codec_image.wavelet.training.pool import Pool
 from codec_image.wavelet.weights import Weights
 
@@ -67,14 +67,13 @@ class ImageTrainee(Trainee):
         self._decisions = [Pool(DECISION, _DECISION_POOL) for _ in self._prior.filters]
         self._crops = {level: Pool(_EXAMPLE, _CROP_POOL[min(level, 3)]) for level in self._synthesis}
 
-    def optimisers(self) -> list[torch.optim.Optimizer]:
-        optimisers: list[torch.optim.Optimizer] = []
+    def optimisers(self) -> list[Muon]:
+        optimisers = []
         for network in self.network.children():
             rate = self._rate * (_PRIOR_RATE if network is self._prior else _SYNTHESIS_RATE)
             named = dict(network.named_parameters())
-            matrices = [named.pop(name) for name in list(named) if "matrices" in name]
-            optimisers.append(StackedMuon(matrices, lr=rate, weight_decay=0.01))
-            optimisers.append(torch.optim.Adam(named.values(), lr=rate / 3, betas=(0.9, 0.99), fused=True))
+            matrices: list[torch.Tensor] = [named.pop(name) for name in list(named) if "matrices" in name]
+            optimisers.append(Muon(matrices, [*named.values()], rate / 3, gain=3, stacked=True, weight_decay=0.03))
         return optimisers
 
     def loss(self, random: np.random.Generator, device: torch.device) -> torch.Tensor:
@@ -130,7 +129,7 @@ class ImageTrainee(Trainee):
         """The squared error left at this level, as a share of the whole picture's."""
         examples = self._crops[level].draw(_CROPS[min(level, 3)], random)
         features, targets, weight = (torch.from_numpy(examples[name]).to(device) for name in _EXAMPLE.names or ())
-        with torch.autocast(device.type, torch.bfloat16, enabled=_has_fast_bfloat16(device)):
+        with torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device)):
             corrections = self._synthesis[level]((features / enhance.ONE).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
         errors = (corrections - targets / (1 << enhance.CORRECTION_BITS)).square().mean((1, 2, 3))
         return (errors * weight).mean() / 4 ** (level - 1)
@@ -152,10 +151,6 @@ def _crops(features: np.ndarray, targets: np.ndarray, weight: float, random: np.
     for place, index in enumerate(kept):
         crops[place] = features[windows[index]], targets[windows[index]], weight / (2 * chances[index])
     return crops
-
-
-def _has_fast_bfloat16(device: torch.device) -> bool:
-    return torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
 
 
 def _positive(text: str) -> float:
