@@ -120,7 +120,7 @@ class _Search:
         folder: Path | None,
         progress: bool,
     ) -> None:
-        self.trainee, self.losses = trainee, np.full(steps, np.nan)
+        self.trainee, self.losses = trainee, np.empty(0)
         self.device = placement(trainee.decoder, torch.zeros(()))[0]
         self._samples, self._rank_options = samples, rank_options
         self._seed, self._folder, self._progress = seed, folder, progress
@@ -136,7 +136,8 @@ class _Search:
     def learn(self, steps: range) -> None:
         checkpoint = Checkpoint(self._folder / _CHECKPOINT_FILES[self._half], self._run) if self._folder else None
         optimise(self.trainee, len(steps), [self._seed, self._half], self.device, checkpoint, self._progress)
-        self.losses[steps.stop - len(self.trainee.losses) : steps.stop] = self.trainee.losses
+        skipped = np.full(len(steps) - len(self.trainee.losses), np.nan)
+        self.losses = np.concatenate([self.losses, skipped, self.trainee.losses])
         self.trainee.network.eval()
 
     def rank(self) -> Ranking:
