@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from codec.errors import CodecError
+from codec.planes.kernels.state import MOST_BITS
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-MOST_BITS = 8
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,7 @@ import numpy as np
 
 from codec.errors import CodecError
 from codec.model import Coder, Latents
-from codec.planes.binarisers import MOST_BITS
-from codec.planes.prediction import UNIT
+from codec.planes.kernels.state import MOST_BITS, UNIT
 from codec.planes.tile import Tile
 
 _TILE_SIDE = 512

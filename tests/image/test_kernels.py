@@ -1,4 +1,3 @@
-import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,26 +5,24 @@ from hypothesis import strategies as st
 
 from codec_image.wavelet.colour import ColourTransform
 from codec_image.wavelet.geometry import tiles
-from codec_image.wavelet.kernels.dense import Layer, apply_layer, pack_layers
+from codec_image.wavelet.kernels.dense import Layer, pack_layers
 from codec_image.wavelet.kernels.lifting import merge, split
 from codec_image.wavelet.latents import ImageLatents
+from image.layers import dense
 
 seeds = st.integers(0, 2**32)
 
 
-@numba.njit
-def dense(layers, rows, inputs, outputs):
-    apply_layer(layers, 0, rows, inputs, 0, 1, 0, 0, outputs, 0)
-
-
-@given(seeds, st.integers(1, 40), st.sampled_from([16, 32, 48]), st.integers(0, 16), st.booleans(), st.integers(3, 15))
+@given(
+    seeds, st.integers(1, 40), st.sampled_from([16, 32, 48, 80]), st.integers(0, 16), st.booleans(), st.integers(3, 15)
+)
 def test_a_layer_is_an_integer_product_that_wraps_at_32_bits(seed, pairs, width, shift, rectified, bits):
     random = np.random.default_rng(seed)
     inputs, weight = (
         random.integers(-(2**bits), 2**bits, size, np.int16) for size in [(16, 2 * pairs), (2 * pairs, width)]
     )
     bias, outputs = random.integers(-1000, 1000, width), np.zeros((16, width), np.int16)
-    dense(pack_layers([Layer(weight, bias, shift, rectified)]), 16, inputs.ravel(), outputs.ravel())
+    dense(pack_layers([Layer(weight, bias, shift, rectified)]), inputs, outputs)
     sums = (inputs.astype(np.int64) @ weight + bias).astype(np.int32)
     assert np.array_equal(outputs, np.clip(sums >> shift, 0 if rectified else -32767, 32767))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from codec.errors import DamagedStreamError
 from codec.support.threads import parallel_map
-from codec_image.wavelet.kernels.pixels import MATRIX_BITS, compose, project
+from codec_image.wavelet.kernels.pixels import COMPOSE_BITS, MATRIX_BITS, compose_8, compose_16, project_8, project_16
 
 _OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
 _FIT_SAMPLES = 1 << 12
@@ -58,20 +58,20 @@ class ColourTransform:
         axis = self.matrix()[index]
         offset = (1 << MATRIX_BITS - 1) - int(axis @ self._full_means())
         component = np.empty(pixels.shape[:2], np.int32)
-        gain = _BYTE_TO_FULL if pixels.itemsize == 1 else 1
-        project(pixels.reshape(len(pixels), -1), axis * gain, offset, component)
+        project, gain = (project_8, _BYTE_TO_FULL) if pixels.itemsize == 1 else (project_16, 1)
+        project(np.ascontiguousarray(pixels).reshape(len(pixels), -1), axis * gain, offset, component)
         return component
 
     def pixels(self, components: np.ndarray, depth: int) -> np.ndarray:
         count, height, width = components.shape
-        shift, peak = MATRIX_BITS + 16, (1 << depth) - 1
+        compose, peak = compose_8 if depth == 8 else compose_16, (1 << depth) - 1
         gain = round((1 << 16) * peak / 65535 * 256)
         matrix = np.ascontiguousarray(self.matrix().T * gain >> 8)
-        offsets = (self._full_means() * peak // 65535 << shift) + (1 << shift - 1)
+        offsets = (self._full_means() * peak // 65535 << COMPOSE_BITS) + (1 << COMPOSE_BITS - 1)
         pixels = np.empty((height, width * count), f"u{depth // 8}")
 
         def compose_rows(top: int) -> None:
-            compose(components, top, matrix, offsets, shift, peak, pixels[top : top + _ROWS_AT_A_TIME])
+            compose(components, top, matrix, offsets, pixels[top : top + _ROWS_AT_A_TIME])
 
         parallel_map(compose_rows, range(0, height, _ROWS_AT_A_TIME))
         return pixels.reshape(height, width, count)

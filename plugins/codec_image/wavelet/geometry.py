@@ -6,8 +6,8 @@ from itertools import pairwise, product
 
 import numpy as np
 
+from codec.compiled.vector import MASK_WIDTH
 from codec_image.wavelet.kernels.features import CHILD_TAP, PARENT_TAP, TAPS
-from codec_image.wavelet.kernels.simd import MASK_WIDTH
 from codec_image.wavelet.kernels.state import BAND, GAP, GAP_ROWS, GUIDE_MARGIN, Geometry
 from codec_image.wavelet.weights import LEVELS, Weights
 
@@ -51,7 +51,6 @@ def colour_sets(components: int) -> list[range]:
 @dataclass(frozen=True)
 class Layout:
     geometry: Geometry
-    sizes: np.ndarray
     latent_room: int
     context_room: int
     guide_room: int
@@ -100,8 +99,8 @@ def layout(weights: Weights, height: int, width: int, components: int) -> Layout
     nowhere = room + GAP_ROWS * stride + GAP
     taps, neighbours = _relations(weights, bands, index, components, nowhere)
     context_room = nowhere + (quad_height + 2 * GAP_ROWS) * stride + MASK_WIDTH
-    geometry = Geometry(bands, taps, neighbours)
-    return Layout(geometry, np.array(sizes), room + MASK_WIDTH, context_room, guide_room, height * width * components)
+    geometry = Geometry(bands, np.array(sizes), taps, neighbours)
+    return Layout(geometry, room + MASK_WIDTH, context_room, guide_room, height * width * components)
 
 
 def _relations(

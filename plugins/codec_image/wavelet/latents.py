@@ -1,10 +1,12 @@
 """A picture's latents: its tiles, and the side information that they share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
+from codec.entropy import Echo
 from codec.errors import DamagedStreamError, LimitError
 from codec.model import Coder, Latents
 from codec.support.threads import parallel_map
@@ -12,6 +14,7 @@ from codec_image.wavelet.colour import ColourTransform
 from codec_image.wavelet.geometry import level_sizes, tiles
 from codec_image.wavelet.kernels.latents import quantise, start
 from codec_image.wavelet.kernels.lifting import split
+from codec_image.wavelet.kernels.traversal import SYMBOLS_ONLY
 from codec_image.wavelet.synthesis import synthesise
 from codec_image.wavelet.tile import TileLatents
 from codec_image.wavelet.weights import LEVELS, Weights
@@ -75,10 +78,13 @@ class ImageLatents(Latents):
         return self
 
     def code(self, channel: int, lane: int, coder: Coder) -> None:
-        self.tiles[lane].code(channel, coder)
+        self.code_run([channel], lane, [coder])
+
+    def code_run(self, channels: Sequence[int], lane: int, coders: Sequence[Coder]) -> None:
+        self.tiles[lane].code(channels, coders)
 
     def reveal(self, channel: int) -> None:
-        parallel_map(lambda tile: tile.reveal(channel), self.tiles)
+        parallel_map(lambda tile: tile.code([channel], [Echo()], SYMBOLS_ONLY), self.tiles)
 
     def copy(self) -> Self:
         return type(self)(self.weights, self.shape, self.depth, self.side, [tile.copy() for tile in self.tiles])

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from codec.compiled.vector import MASK_WIDTH
 from codec.support.threads import parallel_map
 from codec_image.wavelet.kernels.latents import census
-from codec_image.wavelet.kernels.simd import MASK_WIDTH
 from codec_image.wavelet.kernels.state import PLANES
 from codec_image.wavelet.latents import ImageLatents
 from codec_image.wavelet.tile import TileLatents

@@ -13,7 +13,7 @@ from codec.errors import CodecError
 from codec.support.files import reporting
 from codec_image.wavelet.kernels import enhance, features, prior
 from codec_image.wavelet.kernels.dense import Layer, Layers, pack_layers
-from codec_image.wavelet.kernels.state import LIKELY, REFINE, STAGES, SWEEP, UNLIKELY, Rules, alphabet
+from codec_image.wavelet.kernels.state import LIKELY, REFINE, STAGES, SWEEP, UNLIKELY, Rules
 
 LEVELS = 7
 ROLES = 3  # brightness and the two colour differences; grey, alpha and black take the first role
@@ -39,8 +39,6 @@ class Weights:
         self.visibility = self._tensor("ranking.visibility", (LEVELS + 1,))
         self.precedence = self._chains()
         self.rules, self.networks = self._rules()
-        self.likely_sweeps = int((self.rules.sweeps["flag"] == LIKELY).sum())
-        self.alphabets = [alphabet.py_func(sweep) for sweep in self.rules.sweeps.view(np.recarray)]
         self.synthesis = {level: layers for level in range(1, LEVELS) if (layers := self._synthesis(level))}
 
     @classmethod
@@ -136,7 +134,10 @@ class Weights:
         )
         sigmoid = self._integers("prior.sigmoid", (2 * prior.LOGIT_LIMIT + 1,), 2, prior.TOTAL - 2)
         child_weight = int(self._integers("channels.child_weight", (1,), 0, 255)[0])
-        rules = Rules(sweeps, child_weight, packed, len(layers), sigmoid)
+        likely = int((sweeps["flag"] == LIKELY).sum())
+        rules = Rules(
+            self.channels, sweeps, likely, child_weight, packed, len(layers), sigmoid, self.lifting, self.steps
+        )
         return rules, self._integers("prior.networks", (ROLES, LEVELS + 1, 4), 0, count - 1 - sweeps["networks"].max())
 
     def _synthesis(self, level: int) -> Layers | None:

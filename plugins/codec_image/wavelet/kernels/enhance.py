@@ -7,10 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codec_image.wavelet.kernels import helper, inline, kernel
-from codec_image.wavelet.kernels.dense import RING, Layers, apply_layer
+from codec.compiled import helper, inline, kernel
+from codec.compiled.arguments import (
+    Int16_2D,
+    Int16_3D,
+    Int16_4D,
+    Int32_3D,
+    Int32_4D,
+    Int64_1D,
+    Uint8_4D,
+)
+from codec.compiled.vector import (
+    log2_fixed,
+    pointer,
+)
+from codec_image.wavelet.kernels.dense import RING, TILE_ROWS, Inputs, Layers, apply_layer
 from codec_image.wavelet.kernels.latents import coefficient
-from codec_image.wavelet.kernels.simd import TILE_ROWS, log2_fixed
 from codec_image.wavelet.kernels.state import sixteenths
 
 # The network's inputs at each place, in units of the level's typical step.
@@ -31,14 +43,17 @@ _LIMIT = 128 * ONE
 class Level(NamedTuple):
     """One level of one set of colours: a grey picture, or three components."""
 
-    lowpass: np.ndarray
-    known: np.ndarray
-    unknown: np.ndarray
-    steps: np.ndarray
+    lowpass: Int32_3D
+    """Colour, height, width."""
+    known: Int16_4D
+    """Colour, plane of the quad, height, width."""
+    unknown: Uint8_4D
+    """How many bit planes of each are unknown."""
+    steps: Int64_1D
     """The step of each plane of the quad."""
     unit: int
     """The typical size of the level's bins, in sixteenths of a step."""
-    constants: np.ndarray
+    constants: Int64_1D
     """The features from `LOG_UNIT` on."""
     brightness_scale: int
 
@@ -62,7 +77,7 @@ def _companded(value: int, scale: int) -> int:
     return -size if value < 0 else size
 
 
-@kernel
+@helper
 def describe_line(level: Level, y: int, planar: np.ndarray) -> None:
     """Write the features of one line, a row for each feature. Rows of absent colours must start as zeros."""
     colours, height, width = level.lowpass.shape
@@ -134,7 +149,7 @@ def transpose(interleaved: np.ndarray, channels: int, width: int, planar: np.nda
 
 @kernel
 def enhance_strip(
-    level: Level, network: Layers, top: int, bottom: int, rings: np.ndarray, planar: np.ndarray, quads: np.ndarray
+    level: Level, network: Layers, top: int, bottom: int, rings: Int16_2D, planar: Int16_3D, quads: Int32_4D
 ) -> None:
     """Write lines `top` to `bottom` of `quads`. `rings` has a zeroed ring for the input and for each layer's output."""
     _, height, width = level.lowpass.shape
@@ -155,7 +170,8 @@ def enhance_strip(
                     for x in range(width):
                         line[np.uint64(x * FEATURES + feature)] = row[x]
             elif written:
-                apply_layer(network, stage - 1, width, rings[stage - 1], 0, 3, y - 1, line_stride, line, 0)
+                inputs = Inputs(pointer(rings[stage - 1], 0), lines=3, first_line=y - 1, line_stride=line_stride)
+                apply_layer(network, stage - 1, width, inputs, pointer(line, 0))
             for index in range(written, (width + 1) * channels):  # the picture is padded with zeros at every layer
                 line[np.uint64(index)] = 0
             if stage == depth:

@@ -4,27 +4,31 @@ A picture and its negative are equally likely, so what has a sign is kept apart 
 and `SIZES`. Each decision has a row of both in the batch's scratch array.
 """
 
-from typing import Any
-
 import numpy as np
 
-from codec_image.wavelet.kernels import helper, inline
-from codec_image.wavelet.kernels.simd import copy_4_bytes, copy_16_bytes, log2_fixed, lowest_bit
-from codec_image.wavelet.kernels.state import WOKEN, WOKEN_COUNT, Batch, Geometry, Tile, unpack_place
-from codec_image.wavelet.kernels.vector import (
+from codec.compiled import helper, inline
+from codec.compiled.vector import (
     LANES,
     SHORT_LANES,
-    first_lanes,
+    Pointer,
+    Vector,
+    cast,
+    clip,
+    first_bits,
+    from_mask,
+    join,
     larger,
     load,
-    load_halves,
-    load_short,
+    log2_fixed,
+    lowest_bit,
     pointer,
     smaller,
     store,
     total,
+    where,
     with_sign_of,
 )
+from codec_image.wavelet.kernels.state import WOKEN, WOKEN_COUNT, Batch, Geometry, Tile, unpack_place
 
 # A tap is a run of four context bytes. The first nine are three rows each of the latent's own band and of the same band
 # in the two other colours; the last three are one in the parent and two in the child.
@@ -47,6 +51,17 @@ FEATURE_ROOM = SIZES_AT + CHUNK * SIZES
 
 
 @inline
+def load_wide(values: Pointer, at: int) -> Vector:
+    """Sixteen int16 values, as int32."""
+    return cast(load(values, at, LANES), np.int32)
+
+
+@inline
+def _first_lanes(vector: Vector, count: int) -> Vector:
+    return where(from_mask(first_bits(count), LANES), vector, 0)
+
+
+@inline
 def _log_ratio(value: int, unit: int) -> int:
     """8 log2(1 + value / unit), for a unit that is a power of two."""
     return log2_fixed(value + unit, 3) - log2_fixed(unit, 3)
@@ -63,51 +78,55 @@ def _gather(geometry: Geometry, tile: Tile, batch: Batch, index: int, middle: in
         y, x = unpack_place(places[row])
         y, x = min(y + middle, height - 1), min(x + middle, width - 1)
         for tap in range(PARENT_TAP):
-            copy_4_bytes(tile.context, taps[tap] + y * stride + x, batch.gathered, row * CONTEXT + 4 * tap)
+            store(batch.gathered, row * CONTEXT + 4 * tap, load(tile.context, taps[tap] + y * stride + x, 4))
         for tap in range(PARENT_TAP, TAPS):
             at = (y >> 1) * parent_stride + (x >> 1) if tap < CHILD_TAP else 2 * (y * child_stride + x)
-            copy_4_bytes(tile.context, taps[tap] + at, batch.gathered, row * CONTEXT + 4 * tap)
+            store(batch.gathered, row * CONTEXT + 4 * tap, load(tile.context, taps[tap] + at, 4))
         for line in range(PATCH_ROWS):
-            at = guide + (y + line - 2) * guide_stride + x - 3
-            copy_16_bytes(tile.guides, at, batch.scratch, SIGNED_AT + row * SIGNED + CONTEXT + line * PATCH_COLUMNS)
+            patch = load(tile.guides, guide + (y + line - 2) * guide_stride + x - 3, PATCH_COLUMNS)
+            store(batch.scratch, SIGNED_AT + row * SIGNED + CONTEXT + line * PATCH_COLUMNS, patch)
 
 
 @inline
-def _spread_context(gathered: Any, plane: int, signed: Any, sizes: Any) -> None:
+def _spread_context(gathered: Pointer, plane: int, signed: Pointer, sizes: Pointer) -> None:
     """Each context byte becomes a log magnitude relative to the plane and, if significant, a signed one."""
     for part in range(-(-CONTEXT // SHORT_LANES)):
         at = min(part * SHORT_LANES, CONTEXT - SHORT_LANES)
-        byte = load_short(gathered, at)
-        size = with_sign_of(byte, byte)
-        significant = 0 - (size & 1)
+        byte = cast(load(gathered, at, SHORT_LANES), np.int16)
+        size = abs(byte)
+        significant = -(size & 1)
         magnitude = smaller(larger((size >> 1) - (4 * plane - 3), 0), 10 + (significant & 38))
         store(sizes, at, magnitude)
         store(signed, at, with_sign_of(larger(magnitude - 8, 2) & significant, byte))
 
 
 @inline
-def _levelled(guide: Any, centre: int, level: int, plane: int) -> Any:
+def _levelled(guide: Vector, centre: int, level: int, plane: int) -> Vector:
     """Values of a guide, relative to its centre and to the plane."""
-    return smaller(larger((guide - centre) << level >> (plane + 2), -_PATCH_LIMIT), _PATCH_LIMIT)
+    return clip((guide - centre) << level >> (plane + 2), -_PATCH_LIMIT, _PATCH_LIMIT)
 
 
 @inline
-def _colour_echo(signed: Any, first: int) -> int:
+def _colour_echo(signed: Pointer, first: int) -> int:
     """What another colour suggests here: its own value, times how well it matches this colour nearby."""
-    agreement, other = total(first_lanes(load(signed, 0), _COLOUR) * load(signed, first)), signed[first + CENTRE]
+    agreement, other = (
+        total(_first_lanes(load_wide(signed, 0), _COLOUR) * load_wide(signed, first)),
+        signed[first + CENTRE],
+    )
     suggestion = _log_ratio(abs(agreement), 32) * abs(other) >> 3
     return -suggestion if agreement ^ other < 0 else suggestion
 
 
 @inline
-def _guide_echo(signed: Any, brightness: Any, stride: int, level: int, plane: int) -> tuple[int, int]:
+def _guide_echo(signed: Pointer, brightness: Pointer, stride: int, level: int, plane: int) -> tuple[int, int]:
     """How steeply this colour follows brightness in the guides, and what the latent of brightness then suggests."""
     agreement, energy = 0, 256
     for row in (-1, 1):
-        other = _levelled(
-            load_halves(brightness, row * stride - 3, (row + 1) * stride - 3), brightness[0], level, plane
+        lines = join(
+            load(brightness, row * stride - 3, PATCH_COLUMNS), load(brightness, (row + 1) * stride - 3, PATCH_COLUMNS)
         )
-        agreement += total(other * load(signed, CONTEXT + (row + 2) * PATCH_COLUMNS)) >> 1
+        other = _levelled(cast(lines, np.int32), brightness[0], level, plane)
+        agreement += total(other * load_wide(signed, CONTEXT + (row + 2) * PATCH_COLUMNS)) >> 1
         energy += total(other * other) >> 1
     slope = min(max(log2_fixed((abs(agreement) >> 7) + 1, 2) - log2_fixed((energy >> 7) + 1, 2) + 20, 0), 32)
     own = signed[_COLOUR + CENTRE]
@@ -145,13 +164,13 @@ def describe(geometry: Geometry, tile: Tile, batch: Batch, sweep: np.record, ind
     hints[3] = _density(geometry, tile, index)
     hints[4] = _density(geometry, tile, band.parent) if band.parent >= 0 else 0
     hints[5], hints[6], hints[7] = 8 * sweep.flag, 8 * lowest_bit(sweep.phases), _log_ratio(block, 1)
-    shared = first_lanes(load(hints, 0), 8)
+    shared = _first_lanes(load_wide(hints, 0), 8)
     for row in range(rows):
         signed, sizes = pointer(batch.scratch, SIGNED_AT + row * SIGNED), pointer(batch.scratch, SIZES_AT + row * SIZES)
         _spread_context(pointer(batch.gathered, row * CONTEXT), plane, signed, sizes)
         centre = signed[CONTEXT + 2 * PATCH_COLUMNS + 3]
         for at in range(CONTEXT, SIGNED, LANES):
-            store(signed, at, _levelled(load(signed, at), centre, level, plane))
+            store(signed, at, _levelled(load_wide(signed, at), centre, level, plane))
         store(sizes, HINTS_AT, shared)
 
     scores, flags = pointer(tile.scores, band.offset), pointer(tile.flags, band.offset)

@@ -2,16 +2,34 @@
 
 import numpy as np
 
-from codec_image.wavelet.kernels import helper, inline, kernel
+from codec.compiled import helper, inline, kernel
+from codec.compiled.arguments import (
+    Int16_4D,
+    Int32_3D,
+    Int32_4D,
+    Int64_1D,
+    Int64_2D,
+    Uint8_1D,
+    Uint8_4D,
+)
+from codec.compiled.vector import (
+    MASK_WIDTH,
+    first_bits,
+    load,
+    log2_fixed,
+    lowest_bit,
+    pointer,
+    to_mask,
+    view,
+)
 from codec_image.wavelet.kernels.lifting import merge
-from codec_image.wavelet.kernels.simd import MASK_WIDTH, first_bits, log2_fixed, lowest_bit, matches
-from codec_image.wavelet.kernels.state import GUIDE_MARGIN, Geometry, Tile, open_planes, sixteenths, zero_context
+from codec_image.wavelet.kernels.state import GUIDE_MARGIN, Geometry, Rules, Tile, open_planes, sixteenths, zero_context
 
 GUIDE_BITS = 20
 
 
 @kernel
-def quantise(geometry: Geometry, tile: Tile, quad: np.ndarray, level: int, component: int, top: int, left: int) -> int:
+def quantise(geometry: Geometry, tile: Tile, quad: Int32_3D, level: int, component: int, top: int, left: int) -> int:
     """Fill one level of one component from the tile's part of `quad`, and return the largest magnitude."""
     largest = 0
     for band in geometry.bands:
@@ -27,7 +45,7 @@ def quantise(geometry: Geometry, tile: Tile, quad: np.ndarray, level: int, compo
 
 
 @kernel
-def start(geometry: Geometry, tile: Tile, planes_by_level: np.ndarray) -> None:
+def start(geometry: Geometry, tile: Tile, planes_by_level: Int64_1D) -> None:
     """Record what the header says: how many planes each level has."""
     for index, band in enumerate(geometry.bands):
         tile.planes[index] = planes_by_level[band.level]
@@ -38,9 +56,7 @@ def start(geometry: Geometry, tile: Tile, planes_by_level: np.ndarray) -> None:
 
 
 @kernel
-def export(
-    geometry: Geometry, tile: Tile, level: int, known: np.ndarray, unknown: np.ndarray, top: int, left: int
-) -> None:
+def export(geometry: Geometry, tile: Tile, level: int, known: Int16_4D, unknown: Uint8_4D, top: int, left: int) -> None:
     """Copy one level's latents, and how many planes of each are unknown, into quads of the whole picture."""
     for index, band in enumerate(geometry.bands):
         plane = tile.planes[index]
@@ -58,7 +74,7 @@ def coefficient(known: int, unknown_planes: int, step: int) -> int:
 
 
 @kernel
-def dequantise(known: np.ndarray, unknown: np.ndarray, steps: np.ndarray, quads: np.ndarray) -> None:
+def dequantise(known: Int16_4D, unknown: Uint8_4D, steps: Int64_1D, quads: Int32_4D) -> None:
     for place in np.ndindex(known.shape[:3]):
         values, planes, row, step = known[place], unknown[place], quads[place], steps[place[1]]
         for x in range(len(row)):
@@ -78,29 +94,21 @@ def _store_guide(tile: Tile, band: np.record, picture: np.ndarray, scale: int) -
             tile.guides[at - 1 - x], guide[width + x] = guide[0], guide[width - 1]
 
 
-@kernel
-def refresh_guide(
-    geometry: Geometry,
-    tile: Tile,
-    finest: int,
-    sizes: np.ndarray,
-    factors: np.ndarray,
-    steps: np.ndarray,
-    room: np.ndarray,
-) -> None:
+@helper
+def refresh_guides(geometry: Geometry, tile: Tile, rules: Rules, finest: int, room: np.ndarray) -> None:
     """Rebuild the low-pass pictures of the levels from the coarsest down to `finest`, from what is known.
 
-    `sizes` has the height and width of each level's quad. The bands of a component run from coarse to fine.
+    The bands of a component run from coarse to fine.
     """
-    half = len(room) // 2
+    half, sizes = len(room) // 2, geometry.sizes
     for index, band in enumerate(geometry.bands):
         if band.level < finest:
             continue
         height, width = sizes[band.level, 0], sizes[band.level, 1]
         planes = 1 if band.level == 1 else 4  # of the finest level only the low-pass picture is ever needed
-        quad = room[band.level % 2 * half :][: planes * height * width].reshape(planes, height, width)
+        quad = view(pointer(room, band.level % 2 * half), (planes, height, width))
         if band.orientation == 1:
-            _store_guide(tile, band, quad[0], (32 << GUIDE_BITS >> band.level) // steps[band.level, 0])
+            _store_guide(tile, band, quad[0], (32 << GUIDE_BITS >> band.level) // rules.steps[band.level, 0])
         if band.level == finest and band.orientation:
             continue
         plane, step = tile.planes[index], band.step
@@ -111,7 +119,7 @@ def refresh_guide(
                 row[x] = coefficient(known[x], open_planes(flags[x], plane), step)
         if band.orientation == 3:
             height, width = sizes[band.level - 1, 0], sizes[band.level - 1, 1]
-            merge(quad, room[(band.level - 1) % 2 * half :][: height * width].reshape(height, width), factors)
+            merge(quad, view(pointer(room, (band.level - 1) % 2 * half), (height, width)), rules.lifting)
 
 
 @inline
@@ -120,7 +128,7 @@ def _plane_count(latent: int) -> int:
 
 
 @kernel
-def census(geometry: Geometry, tile: Tile, counts: np.ndarray, sums: np.ndarray, room: np.ndarray) -> None:
+def census(geometry: Geometry, tile: Tile, counts: Int64_2D, sums: Int64_2D, room: Uint8_1D) -> None:
     """Count each band's latents by how many planes they have and how many their largest neighbour has.
 
     That settles the stage in which each becomes significant. `sums` gets their magnitudes, by the same classes.
@@ -135,7 +143,7 @@ def census(geometry: Geometry, tile: Tile, counts: np.ndarray, sums: np.ndarray,
                 near |= abs(below[x]) | abs(below[x + 1]) | abs(below[x + 2])
                 room[x] = _plane_count(row[x + 1]) << 4 | _plane_count(near)
             for left in range(0, band.width, MASK_WIDTH):
-                mask = matches(room, room, left, 255, 0, 255) & first_bits(band.width - left)
+                mask = to_mask(load(room, left, MASK_WIDTH) != 0) & first_bits(band.width - left)
                 while mask:
                     x = np.uint64(left + lowest_bit(mask))
                     mask &= mask - 1

@@ -6,7 +6,12 @@ the low-pass one. Where a side is odd, the last row or column of a high-pass pla
 
 import numpy as np
 
-from codec_image.wavelet.kernels import helper, inline, kernel
+from codec.compiled import helper, inline, kernel
+from codec.compiled.arguments import (
+    Int32_2D,
+    Int32_3D,
+    Int64_1D,
+)
 
 LIFT_BITS = 14
 
@@ -49,7 +54,7 @@ def _lift_down(low: np.ndarray, high: np.ndarray, highs: int, factors: np.ndarra
 
 
 @kernel
-def split(picture: np.ndarray, quad: np.ndarray, factors: np.ndarray) -> None:
+def split(picture: Int32_2D, quad: Int32_3D, factors: Int64_1D) -> None:
     """Transform `picture` into `quad`, which must start as zeros."""
     height, width = picture.shape
     for y in range(height):
@@ -64,7 +69,7 @@ def split(picture: np.ndarray, quad: np.ndarray, factors: np.ndarray) -> None:
 
 
 @kernel
-def merge(quad: np.ndarray, picture: np.ndarray, factors: np.ndarray) -> None:
+def merge(quad: Int32_3D, picture: Int32_2D, factors: Int64_1D) -> None:
     """The inverse of `split`. It uses `quad` up."""
     height, width = picture.shape
     for side in range(2):

@@ -2,13 +2,22 @@
 
 import numpy as np
 
-from codec_image.wavelet.kernels import kernel
+from codec.compiled import inline, kernel
+from codec.compiled.arguments import (
+    Int32_2D,
+    Int32_3D,
+    Int64_1D,
+    Int64_2D,
+    Uint8_2D,
+    Uint16_2D,
+)
 
 MATRIX_BITS = 14
+COMPOSE_BITS = MATRIX_BITS + 16
 
 
-@kernel
-def project(pixels: np.ndarray, axis: np.ndarray, offset: int, component: np.ndarray) -> None:
+@inline
+def _project(pixels: np.ndarray, axis: np.ndarray, offset: int, component: np.ndarray) -> None:
     """component = (pixels . axis + offset) >> MATRIX_BITS. `pixels` has one row of interleaved samples a line."""
     count = len(axis)
     for y in range(len(component)):
@@ -25,11 +34,11 @@ def project(pixels: np.ndarray, axis: np.ndarray, offset: int, component: np.nda
             target[x] = total >> MATRIX_BITS
 
 
-@kernel
-def compose(
-    components: np.ndarray, top: int, matrix: np.ndarray, offsets: np.ndarray, shift: int, peak: int, pixels: np.ndarray
+@inline
+def _compose(
+    components: np.ndarray, top: int, matrix: np.ndarray, offsets: np.ndarray, peak: int, pixels: np.ndarray
 ) -> None:
-    """pixels = clip((matrix @ components + offsets) >> shift, 0, peak), for the lines from `top` on."""
+    """pixels = clip((matrix @ components + offsets) >> COMPOSE_BITS, 0, peak), for the lines from `top` on."""
     count, _, width = components.shape
     for y in range(len(pixels)):
         row = pixels[y]
@@ -40,13 +49,35 @@ def compose(
             blue = matrix[2, 0], matrix[2, 1], matrix[2, 2], offsets[2]
             for x in range(width):
                 a, b, c = first[x], second[x], third[x]
-                row[3 * x] = min(max((red[0] * a + red[1] * b + red[2] * c + red[3]) >> shift, 0), peak)
-                row[3 * x + 1] = min(max((green[0] * a + green[1] * b + green[2] * c + green[3]) >> shift, 0), peak)
-                row[3 * x + 2] = min(max((blue[0] * a + blue[1] * b + blue[2] * c + blue[3]) >> shift, 0), peak)
+                row[3 * x] = min(max((red[0] * a + red[1] * b + red[2] * c + red[3]) >> COMPOSE_BITS, 0), peak)
+                row[3 * x + 1] = min(
+                    max((green[0] * a + green[1] * b + green[2] * c + green[3]) >> COMPOSE_BITS, 0), peak
+                )
+                row[3 * x + 2] = min(max((blue[0] * a + blue[1] * b + blue[2] * c + blue[3]) >> COMPOSE_BITS, 0), peak)
             continue
         for x in range(width):
             for sample in range(count):
                 total = offsets[sample]
                 for component in range(count):
                     total += matrix[sample, component] * components[component, top + y, x]
-                row[count * x + sample] = min(max(total >> shift, 0), peak)
+                row[count * x + sample] = min(max(total >> COMPOSE_BITS, 0), peak)
+
+
+@kernel
+def project_8(pixels: Uint8_2D, axis: Int64_1D, offset: int, component: Int32_2D) -> None:
+    _project(pixels, axis, offset, component)
+
+
+@kernel
+def project_16(pixels: Uint16_2D, axis: Int64_1D, offset: int, component: Int32_2D) -> None:
+    _project(pixels, axis, offset, component)
+
+
+@kernel
+def compose_8(components: Int32_3D, top: int, matrix: Int64_2D, offsets: Int64_1D, pixels: Uint8_2D) -> None:
+    _compose(components, top, matrix, offsets, 255, pixels)
+
+
+@kernel
+def compose_16(components: Int32_3D, top: int, matrix: Int64_2D, offsets: Int64_1D, pixels: Uint16_2D) -> None:
+    _compose(components, top, matrix, offsets, 65535, pixels)

@@ -9,8 +9,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from codec_image.wavelet.kernels import helper, inline
-from codec_image.wavelet.kernels.dense import ACTIVATION_BITS, apply_layer
+from codec.compiled import helper, inline
+from codec.compiled.vector import (
+    log2_fixed,
+    pointer,
+    store,
+    total,
+    with_sign_of,
+)
+from codec_image.wavelet.kernels.dense import ACTIVATION_BITS, Inputs, apply_layer
 from codec_image.wavelet.kernels.features import (
     CENTRE,
     CHUNK,
@@ -22,9 +29,9 @@ from codec_image.wavelet.kernels.features import (
     SIZES,
     SIZES_AT,
     describe,
+    load_wide,
 )
 from codec_image.wavelet.kernels.state import REFINE, Batch, Geometry, Rules, Tile, alphabet
-from codec_image.wavelet.kernels.vector import load, log2_lanes, pointer, store, total, with_sign_of
 
 FILTER_LAYER, FIRST_LAYER, GATE_LAYER, LATER_LAYERS = range(4)
 FEATURE_BITS = 4  # fraction bits of the guesses, and of the sizes as the first layer reads them
@@ -59,26 +66,27 @@ def _frequency(rules: Rules, logit: int) -> int:
 
 @inline
 def _dense(rules: Rules, layer: int, rows: int, scratch: np.ndarray, source: int, target: int) -> None:
-    apply_layer(rules.prior, layer, rows, scratch, source, 1, 0, 0, scratch, target)
+    inputs = Inputs(pointer(scratch, source), lines=1, first_line=0, line_stride=0)
+    apply_layer(rules.prior, layer, rows, inputs, pointer(scratch, target))
 
 
 @helper
 def _run_network(rules: Rules, scratch: np.ndarray, network: int, rows: int) -> int:
     """Run one network on described decisions, and say where its outputs lie."""
     base, values = network * rules.layers_per_network, pointer(scratch, 0)
-    _dense(rules, base + FILTER_LAYER, rows, scratch, np.int64(SIGNED_AT), np.int64(_GUESSES_AT))
+    _dense(rules, base + FILTER_LAYER, rows, scratch, SIGNED_AT, _GUESSES_AT)
     for row in range(rows):
-        guesses = load(values, _GUESSES_AT + row * FILTERS)
-        sizes = log2_lanes(with_sign_of(guesses, guesses) + (1 << FEATURE_BITS), 3) - 8 * FEATURE_BITS
+        guesses = load_wide(values, _GUESSES_AT + row * FILTERS)
+        sizes = log2_fixed(abs(guesses) + (1 << FEATURE_BITS), 3) - 8 * FEATURE_BITS
         store(values, SIZES_AT + row * SIZES + FILTERED_AT, sizes)
         store(values, _GUESSES_AT + row * FILTERS, with_sign_of(sizes, guesses))
 
-    source, target = np.int64(_HIDDEN_AT), np.int64(_SPARE_AT)
-    _dense(rules, base + FIRST_LAYER, rows, scratch, np.int64(SIZES_AT), source)
+    source, target = _HIDDEN_AT, _SPARE_AT
+    _dense(rules, base + FIRST_LAYER, rows, scratch, SIZES_AT, source)
     _dense(rules, base + GATE_LAYER, rows, scratch, source, target)
     width = rules.prior.table[base + FIRST_LAYER].outputs
     for row in range(rows):
-        weighed = total(load(values, target + row * FILTERS) * load(values, _GUESSES_AT + row * FILTERS))
+        weighed = total(load_wide(values, target + row * FILTERS) * load_wide(values, _GUESSES_AT + row * FILTERS))
         lean, own = min(max(weighed >> FEATURE_BITS, -32767), 32767), values[SIGNED_AT + row * SIGNED + CENTRE]
         last = source + (row + 1) * width - 1  # the last two hidden values have served the gates, and give way
         values[_LEANS_AT + row], values[last - 1], values[last] = lean, abs(lean), lean * np.sign(own)
@@ -90,8 +98,8 @@ def _run_network(rules: Rules, scratch: np.ndarray, network: int, rows: int) -> 
 
 
 @helper
-def predict(geometry: Geometry, tile: Tile, rules: Rules, batch: Batch, sweep: np.record, done: int) -> None:
-    """Write a sweep's frequencies after `done` rows: zero, positive and negative for a new latent, else 0 and 1."""
+def predict(geometry: Geometry, tile: Tile, rules: Rules, batch: Batch, sweep: np.record) -> None:
+    """Write a sweep's frequencies: zero, positive and negative for a new latent, else 0 and 1."""
     start, output, columns, leans = 0, deciding_output(sweep), alphabet(sweep), pointer(batch.scratch, _LEANS_AT)
     for index in range(len(geometry.bands)):
         end, network = batch.ends[index], sweep.networks + geometry.bands[index].network
@@ -100,7 +108,7 @@ def predict(geometry: Geometry, tile: Tile, rules: Rules, batch: Batch, sweep: n
             describe(geometry, tile, batch, sweep, index, first, rows)
             outputs = pointer(batch.scratch, _run_network(rules, batch.scratch, network, rows))
             for row in range(rows):
-                frequencies = pointer(batch.frequencies, (done + first + row) * columns)
+                frequencies = pointer(batch.frequencies, (first + row) * columns)
                 frequencies[1] = nonzero = _frequency(rules, outputs[row * OUTPUTS + output])
                 frequencies[0] = TOTAL - nonzero
                 if columns == 3:

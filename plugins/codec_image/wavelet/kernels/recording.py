@@ -1,24 +1,46 @@
 """The networks' inputs and right answers, for training."""
 
+from typing import Annotated
+
 import numpy as np
 
-from codec_image.wavelet.kernels import kernel
+from codec.compiled import kernel
+from codec.compiled.arguments import (
+    Int16_2D,
+    Int16_3D,
+    Int32_4D,
+    Int64_1D,
+)
 from codec_image.wavelet.kernels.enhance import CORRECTION_BITS, FEATURES, Level, describe_line
 from codec_image.wavelet.kernels.features import FILTERED_AT, SIGNED, SIGNED_AT, SIZES_AT, describe
 from codec_image.wavelet.kernels.latents import coefficient
 from codec_image.wavelet.kernels.prior import deciding_output
 from codec_image.wavelet.kernels.state import Batch, Geometry, Rules, Tile
 
+DECISION = np.dtype(
+    [
+        ("signed", np.int16, SIGNED),
+        ("sizes", np.uint8, FILTERED_AT),
+        *((name, np.uint8) for name in ("network", "output", "symbol", "present")),
+    ]
+)
+
 
 @kernel
 def record_decisions(
-    geometry: Geometry, tile: Tile, rules: Rules, batch: Batch, turn: int, chosen: np.ndarray, examples: np.ndarray
+    geometry: Geometry,
+    tile: Tile,
+    rules: Rules,
+    batch: Batch,
+    chosen: Int64_1D,
+    examples: Annotated[np.ndarray, DECISION, 1],
 ) -> None:
-    sweep, index = rules.sweeps[turn], np.int64(0)
+    """Describe the `chosen` decisions of the sweep that `batch` holds."""
+    sweep, index = rules.sweeps[batch.turn[0]], 0
     for number, decision in enumerate(chosen):
         while decision >= batch.ends[index]:
             index += 1
-        describe(geometry, tile, batch, sweep, index, np.int64(decision), np.int64(1))
+        describe(geometry, tile, batch, sweep, index, decision, 1)
         example = examples[number]
         signed, sizes = example.signed, example.sizes
         for feature in range(SIGNED):
@@ -30,9 +52,7 @@ def record_decisions(
 
 
 @kernel
-def record_level(
-    level: Level, truth: np.ndarray, planar: np.ndarray, features: np.ndarray, targets: np.ndarray
-) -> None:
+def record_level(level: Level, truth: Int32_4D, planar: Int16_2D, features: Int16_3D, targets: Int16_3D) -> None:
     colours, height, width = level.lowpass.shape
     for y in range(height):
         describe_line(level, y, planar)

@@ -5,13 +5,28 @@ coded in two *stages*: first the latents that have a significant neighbour, then
 *sweeps*, and each sweep is one batch for the entropy coder.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from codec_image.wavelet.kernels import inline
+from codec.compiled import inline
+from codec.compiled.arguments import (
+    Int8_1D,
+    Int16_1D,
+    Int32_1D,
+    Int64_1D,
+    Int64_2D,
+    Int64_3D,
+    Uint8_1D,
+    Uint16_1D,
+)
+from codec.compiled.vector import (
+    MASK_WIDTH,
+    load,
+    log2_fixed,
+    to_mask,
+)
 from codec_image.wavelet.kernels.dense import Layers
-from codec_image.wavelet.kernels.simd import log2_fixed
 
 PLANES = 15
 STAGES = 2 * PLANES  # stage 2p + 1 holds the likely latents of plane p, and stage 2p the rest
@@ -43,60 +58,71 @@ SWEEP = np.dtype([(name, np.int64) for name in ("flag", "block", "threshold", "p
 class Geometry(NamedTuple):
     """Fixed for all tiles of one size."""
 
-    bands: np.ndarray
-    taps: np.ndarray
+    bands: Annotated[np.ndarray, BAND, 1]
+    sizes: Int64_2D
+    """Height and width of each level's quad."""
+    taps: Int64_2D
     """For each band, where each run of context bytes lies, relative to a latent, its parent or its child."""
-    neighbours: np.ndarray
+    neighbours: Int64_3D
     """For each band, (distance, weight) of the latents at its level whose score a significant latent raises."""
 
 
 class Tile(NamedTuple):
     """Changes as the tile is coded. The first five have an entry for each latent."""
 
-    truth: np.ndarray
-    """int16, the latents. Empty in a decoder."""
-    known: np.ndarray
-    """int16, the latents with only the planes coded so far."""
-    context: np.ndarray
-    """int8, what the prior reads: see `significant_context` and `zero_context`."""
-    scores: np.ndarray
-    """uint8, a weighted sum of the magnitudes around, in steps of the band's plane. Sweeps take high scores first."""
-    flags: np.ndarray
-    guides: np.ndarray
-    """int16, for each level the low-pass picture that the coarser levels give so far."""
-    planes: np.ndarray
+    truth: Int16_1D
+    """The latents. Empty in a decoder."""
+    known: Int16_1D
+    """The latents with only the planes coded so far."""
+    context: Int8_1D
+    """What the prior reads: see `significant_context` and `zero_context`."""
+    scores: Uint8_1D
+    """A weighted sum of the magnitudes around, in steps of the band's plane. Sweeps take high scores first."""
+    flags: Uint8_1D
+    guides: Int16_1D
+    """For each level the low-pass picture that the coarser levels give so far."""
+    planes: Int64_1D
     """For each band, the plane that it has reached."""
-    found: np.ndarray
+    found: Int64_1D
     """For each band, how many latents are significant."""
 
 
 class Rules(NamedTuple):
     """From the weights file."""
 
-    sweeps: np.ndarray
+    channels: Int64_2D
+    """For each channel: its group, and its first and last stage."""
+    sweeps: Annotated[np.ndarray, SWEEP, 1]
+    likely_sweeps: int
+    """So many sweeps make the first stage of a plane, and the others the second."""
     child_weight: int
     prior: Layers
     layers_per_network: int
-    sigmoid: np.ndarray
+    sigmoid: Int64_1D
+    lifting: Int64_1D
+    steps: Int64_2D
 
 
 class Batch(NamedTuple):
     """One sweep's decisions, band after band."""
 
-    ends: np.ndarray
+    turn: Int64_1D
+    """One number: which sweep this is."""
+    ends: Int64_1D
     """Where each band's decisions stop."""
-    places: np.ndarray
-    """int32, where each latent or block lies in its band: see `unpack_place`."""
-    notes: np.ndarray
-    """int32, how many latents each block speaks for. Sweeps of latents use it, and `masks`, as spare room."""
-    masks: np.ndarray
-    symbols: np.ndarray
-    frequencies: np.ndarray
-    scratch: np.ndarray
-    """int16, for the prior's inputs and activations."""
-    gathered: np.ndarray
-    """int8, context bytes."""
-    turnstile: np.ndarray
+    places: Int32_1D
+    """Where each latent or block lies in its band: see `unpack_place`."""
+    notes: Int32_1D
+    """How many latents each block speaks for. Sweeps of latents use it, and `masks`, as spare room."""
+    masks: Int64_1D
+    symbols: Int32_1D
+    frequencies: Uint16_1D
+    scratch: Int16_1D
+    """For the prior's inputs and activations."""
+    gathered: Int8_1D
+    """Context bytes."""
+    pictures: Int32_1D
+    """Room for two levels, while the guides are rebuilt."""
 
 
 @inline
@@ -107,6 +133,13 @@ def pack_place(y: int, x: int) -> int:
 @inline
 def unpack_place(place: int) -> tuple[int, int]:
     return place >> 16, place & 0xFFFF
+
+
+@inline
+def matches(tile: Tile, at: int, flag: int, lowest: int, highest: int) -> int:
+    """A mask of the 64 latents from `at`: those that have `flag`, and a score from `lowest` to `highest`."""
+    scores = load(tile.scores, at, MASK_WIDTH)
+    return to_mask((load(tile.flags, at, MASK_WIDTH) & flag != 0) & (scores >= lowest) & (scores <= highest))
 
 
 @inline

@@ -1,12 +1,21 @@
-"""The traversal: which decisions a sweep takes, and what their symbols change. Encoder and decoder share it."""
-
-from typing import Any
+"""Which decisions a sweep takes, and what their symbols change."""
 
 import numpy as np
 
-from codec_image.wavelet.kernels import helper, inline, kernel
-from codec_image.wavelet.kernels.prior import predict
-from codec_image.wavelet.kernels.simd import MASK_WIDTH, bit_count, first_bits, lowest_bit, matches, reaching, rewrite
+from codec.compiled import helper, inline
+from codec.compiled.vector import (
+    MASK_WIDTH,
+    Pointer,
+    bit_count,
+    first_bits,
+    from_mask,
+    load,
+    lowest_bit,
+    pointer,
+    store,
+    to_mask,
+    where,
+)
 from codec_image.wavelet.kernels.state import (
     LIKELY,
     NEAR,
@@ -18,20 +27,18 @@ from codec_image.wavelet.kernels.state import (
     Geometry,
     Rules,
     Tile,
-    alphabet,
+    matches,
     pack_place,
     significant_context,
     unpack_place,
     zero_context,
 )
-from codec_image.wavelet.kernels.turnstile import enter, leave
-from codec_image.wavelet.kernels.vector import pointer
 
 _EVEN_COLUMNS = 0x5555555555555555
 PLACES_AT_A_TIME = 8
 
 
-@kernel
+@helper
 def open_plane(geometry: Geometry, tile: Tile, group: int, plane: int) -> None:
     """Move a group's bands down to `plane`, if they have latents that large."""
     for index in range(len(geometry.bands)):
@@ -69,7 +76,7 @@ def _select_latents(tile: Tile, batch: Batch, sweep: np.record, band: np.record,
     while y < height:
         left, columns = 0, odd if y & 1 else even
         while left < width:
-            mask = matches(tile.flags, tile.scores, offset + y * stride + left, flag, threshold, 255)
+            mask = matches(tile, offset + y * stride + left, flag, threshold, 255)
             masks[runs] = mask = mask & columns & first_bits(width - left)
             corners[runs] = pack_place(y, left)
             runs, left = runs + (mask != 0), left + MASK_WIDTH
@@ -87,7 +94,7 @@ def _select_latents(tile: Tile, batch: Batch, sweep: np.record, band: np.record,
 
 
 @inline
-def _look_up(tile: Tile, sweep: np.record, band: np.record, plane: int, places: np.ndarray, symbols: Any) -> None:
+def _look_up(tile: Tile, sweep: np.record, band: np.record, plane: int, places: np.ndarray, symbols: Pointer) -> None:
     """An encoder's symbols for selected latents."""
     truth, stride, signs = pointer(tile.truth, band.offset), band.stride, sweep.flag != REFINE
     for row, place in enumerate(places):
@@ -99,14 +106,12 @@ def _look_up(tile: Tile, sweep: np.record, band: np.record, plane: int, places: 
 @inline
 def _members(tile: Tile, sweep: np.record, band: np.record, y: int, left: int) -> int:
     """A mask of the latents in one row of a block that the block speaks for: those with a low enough score."""
-    mask = matches(tile.flags, tile.scores, band.offset + y * band.stride + left, sweep.flag, 0, sweep.threshold)
+    mask = matches(tile, band.offset + y * band.stride + left, sweep.flag, 0, sweep.threshold)
     return mask & first_bits(min(sweep.block, band.width - left))
 
 
 @helper
-def _select_blocks(
-    tile: Tile, batch: Batch, sweep: np.record, band: np.record, plane: int, count: int, done: int
-) -> int:
+def _select_blocks(tile: Tile, batch: Batch, sweep: np.record, band: np.record, plane: int, count: int) -> int:
     """One decision for each block that is at least a quarter quiet: is any of its quiet latents significant?"""
     for top in range(0, band.height, sweep.block):
         bottom = min(top + sweep.block, band.height)
@@ -114,7 +119,7 @@ def _select_blocks(
             quiet = 0
             for y in range(top, bottom):
                 at = band.offset + y * band.stride + strip
-                quiet |= matches(tile.flags, tile.scores, at, sweep.flag, 0, sweep.threshold)
+                quiet |= matches(tile, at, sweep.flag, 0, sweep.threshold)
             quiet &= first_bits(band.width - strip)
             while quiet:
                 x = lowest_bit(quiet) & -sweep.block
@@ -125,9 +130,7 @@ def _select_blocks(
                 if 4 * members > sweep.block * sweep.block:
                     batch.places[count], batch.notes[count] = pack_place(top, strip + x), members
                     if len(tile.truth):
-                        batch.symbols[done + count] = _holds_significant(
-                            tile, sweep, band, plane, top, bottom, strip + x
-                        )
+                        batch.symbols[count] = _holds_significant(tile, sweep, band, plane, top, bottom, strip + x)
                     count += 1
     return count
 
@@ -137,32 +140,31 @@ def _holds_significant(
     tile: Tile, sweep: np.record, band: np.record, plane: int, top: int, bottom: int, left: int
 ) -> bool:
     for y in range(top, bottom):
-        if _members(tile, sweep, band, y, left) & reaching(
-            tile.truth, band.offset + y * band.stride + left, 1 << plane
-        ):
+        truth = load(tile.truth, band.offset + y * band.stride + left, MASK_WIDTH)
+        if _members(tile, sweep, band, y, left) & to_mask(abs(truth) >= 1 << plane):
             return True
     return False
 
 
 @helper
-def _select(geometry: Geometry, tile: Tile, batch: Batch, sweep: np.record, group: int, plane: int, done: int) -> int:
-    """List a sweep's decisions and count them. An encoder's symbols go after the `done` that the batch has."""
-    count = np.int64(0)
+def select(geometry: Geometry, tile: Tile, batch: Batch, sweep: np.record, group: int, plane: int) -> int:
+    """List a sweep's decisions, in an encoder with their symbols, and count them."""
+    count = 0
     for index in range(len(geometry.bands)):
         band, start = geometry.bands[index], count
         if band.group == group and tile.planes[index] == plane:
             if sweep.block:
-                count = _select_blocks(tile, batch, sweep, band, plane, start, done)
+                count = _select_blocks(tile, batch, sweep, band, plane, start)
             elif tile.found[index] or sweep.flag == UNLIKELY:
                 count = _select_latents(tile, batch, sweep, band, start)
                 if len(tile.truth):
-                    _look_up(tile, sweep, band, plane, batch.places[start:count], pointer(batch.symbols, done + start))
+                    _look_up(tile, sweep, band, plane, batch.places[start:count], pointer(batch.symbols, start))
         batch.ends[index] = count
     return count
 
 
 @inline
-def _raise_score(scores: Any, at: int, amount: int) -> None:
+def _raise_score(scores: Pointer, at: int, amount: int) -> None:
     scores[at] = min(scores[at] + amount, 255)
 
 
@@ -212,11 +214,11 @@ def _absorb_latents(
 
 
 @helper
-def _absorb(geometry: Geometry, tile: Tile, rules: Rules, batch: Batch, sweep: np.record, symbols: np.ndarray) -> None:
-    """Record the symbols of a sweep, or of as much of it as arrived."""
-    start = 0
+def absorb(geometry: Geometry, tile: Tile, rules: Rules, batch: Batch, sweep: np.record, count: int) -> None:
+    """Record the first `count` symbols of a sweep: all of them, or as many as arrived."""
+    start, symbols = 0, batch.symbols
     for index in range(len(geometry.bands)):
-        band, plane, end = geometry.bands[index], tile.planes[index], min(batch.ends[index], len(symbols))
+        band, plane, end = geometry.bands[index], tile.planes[index], min(batch.ends[index], count)
         if sweep.block:
             for row in range(start, end):
                 top, left = unpack_place(batch.places[row])
@@ -235,46 +237,14 @@ def _absorb_block(tile: Tile, sweep: np.record, band: np.record, plane: int, top
     for y in range(top, min(top + sweep.block, band.height)):
         at, members = band.offset + y * band.stride + left, _members(tile, sweep, band, y, left)
         if symbol:
-            rewrite(tile.flags, at, members, ~WOKEN_COUNT, woken)
+            _rewrite(tile.flags, at, members, keep=~WOKEN_COUNT, add=woken)
         else:
-            rewrite(tile.flags, at, members, NEAR, 0)
-            rewrite(tile.context, at, members, 0, zero_context(plane))
+            _rewrite(tile.flags, at, members, keep=NEAR, add=0)
+            _rewrite(tile.context, at, members, keep=0, add=zero_context(plane))
 
 
-@kernel
-def advance(
-    geometry: Geometry,
-    tile: Tile,
-    rules: Rules,
-    batch: Batch,
-    symbols: np.ndarray,
-    group: int,
-    plane: int,
-    turn: int,
-    stop: int,
-    with_prior: bool,
-    run_ahead: bool,
-) -> tuple[int, int]:
-    """Absorb the `symbols` of the sweep before `turn`, then prepare the next sweep before `stop` that has decisions.
-
-    Returns the turn after it and the number of decisions, which is 0 when none is left. Both halves are one call so
-    that threads take the interpreter's lock once a batch. An encoder knows its symbols, so it can `run_ahead`: absorb
-    them at once, and put all the following sweeps that have the same alphabet in the batch.
-    """
-    leave(batch.turnstile, batch.scratch.ctypes.data)
-    if len(symbols):
-        _absorb(geometry, tile, rules, batch, rules.sweeps[turn - 1], symbols)
-    done = np.int64(0)
-    while turn < stop:
-        sweep = rules.sweeps[turn]
-        if done and not (run_ahead and alphabet(sweep) == alphabet(rules.sweeps[turn - 1])):
-            break
-        count = _select(geometry, tile, batch, sweep, group, plane, done)
-        if with_prior:
-            predict(geometry, tile, rules, batch, sweep, done)
-        if run_ahead:
-            _absorb(geometry, tile, rules, batch, sweep, batch.symbols[done : done + count])
-        turn, done = turn + 1, done + count
-    if done and not run_ahead:
-        enter(batch.turnstile, batch.scratch.ctypes.data)
-    return turn, done
+@inline
+def _rewrite(array: np.ndarray, at: int, mask: int, keep: int, add: int) -> None:
+    """Change those of the 64 bytes from `at` whose bit is set in `mask`."""
+    old = load(array, at, MASK_WIDTH)
+    store(array, at, where(from_mask(mask, MASK_WIDTH), old & keep | add, old))

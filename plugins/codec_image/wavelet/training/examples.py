@@ -3,18 +3,19 @@
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from codec.pictures.reading import read_picture
 from codec.shapley.ordering import best_first
+from codec_image.wavelet.batch import batch_for
 from codec_image.wavelet.geometry import level_sizes
 from codec_image.wavelet.kernels import enhance
-from codec_image.wavelet.kernels.features import FILTERED_AT, SIGNED
 from codec_image.wavelet.kernels.lifting import split
-from codec_image.wavelet.kernels.recording import record_decisions, record_level
-from codec_image.wavelet.kernels.state import Batch
+from codec_image.wavelet.kernels.recording import DECISION, record_decisions, record_level
+from codec_image.wavelet.kernels.traversal import SYMBOLS_ONLY, WITH_GUIDES
 from codec_image.wavelet.latents import ImageLatents
 from codec_image.wavelet.synthesis import synthesise
 from codec_image.wavelet.tile import TileLatents
@@ -28,14 +29,6 @@ _DECISIONS_KEPT_WHOLE = 8000
 _SHARE_CODED_WHOLE, _FINEST_CHANNELS = 0.25, 4  # the last channels take as long as all the others
 _LOWEST_BPP, _HIGHEST_BPP = 0.09, 2.8
 _CUTS_A_PICTURE = 2
-
-DECISION = np.dtype(
-    [
-        ("signed", np.int16, SIGNED),
-        ("sizes", np.uint8, FILTERED_AT),
-        *((name, np.uint8) for name in ("network", "output", "symbol", "present")),
-    ]
-)
 
 
 @lru_cache(maxsize=1024)
@@ -77,20 +70,28 @@ def prior_examples(weights: Weights, pixels: np.ndarray, random: np.random.Gener
     """A sample of the decisions that coding a picture takes."""
     latents = ImageLatents.of(weights, pixels)
     tile = latents.tiles[random.integers(latents.lanes)]
-    examples, seen = [np.empty(0, DECISION)], 0
+    order, recorder = _draw_order(latents, random)[0], _Recorder(tile, random)
+    channels = order if random.random() < _SHARE_CODED_WHOLE else order[:-_FINEST_CHANNELS]
+    tile.code(channels, [recorder] * len(channels), WITH_GUIDES)
+    return np.concatenate(recorder.examples, dtype=DECISION)
 
-    def keep_some(batch: Batch, turn: int, count: int) -> np.ndarray:
-        nonlocal seen
-        seen += count
-        chosen = np.flatnonzero(random.random(count, np.float32) * seen < _DECISIONS_KEPT_WHOLE)
-        examples.append(np.empty(len(chosen), DECISION))
-        record_decisions(tile.layout.geometry, tile.state, weights.rules, batch, turn, chosen, examples[-1])
-        return batch.symbols[:count]
 
-    order = _draw_order(latents, random)[0]
-    for channel in order if random.random() < _SHARE_CODED_WHOLE else order[:-_FINEST_CHANNELS]:
-        tile.traverse(channel, keep_some, with_guides=True)
-    return np.concatenate(examples, dtype=DECISION)
+class _Recorder:
+    """A coder that keeps examples from each sweep."""
+
+    def __init__(self, tile: TileLatents, random: np.random.Generator) -> None:
+        self._tile, self._random, self._seen = tile, random, 0
+        self.examples = [np.empty(0, DECISION)]
+
+    def code(self, frequencies: np.ndarray, symbols: Any) -> np.ndarray:
+        tile = self._tile
+        self._seen += len(symbols)
+        chosen = np.flatnonzero(self._random.random(len(symbols), np.float32) * self._seen < _DECISIONS_KEPT_WHOLE)
+        self.examples.append(np.empty(len(chosen), DECISION))
+        record_decisions(
+            tile.layout.geometry, tile.state, tile.weights.rules, batch_for(tile.layout), chosen, self.examples[-1]
+        )
+        return symbols
 
 
 def synthesis_examples(
@@ -129,15 +130,20 @@ def synthesis_examples(
 def _reveal_part(tile: TileLatents, channel: int, share: float) -> None:
     _, first, last = tile.weights.channels[channel]
     stages = range(last, min(first, last + 1) + 1)
-    likely = tile.weights.likely_sweeps
-    remaining = share * sum(likely if stage % 2 else len(tile.weights.rules.sweeps) - likely for stage in stages)
+    likely = tile.weights.rules.likely_sweeps
+    sweeps = sum(likely if stage % 2 else len(tile.weights.rules.sweeps) - likely for stage in stages)
+    tile.code([channel], [_Cutter(share * sweeps)], SYMBOLS_ONLY)
 
-    def stop_early(batch: Batch, turn: int, count: int) -> np.ndarray:
-        nonlocal remaining
-        remaining -= 1
-        return batch.symbols[: int(count * min(max(remaining + 1, 0), 1))]
 
-    tile.traverse(channel, stop_early)
+class _Cutter:
+    """A coder whose stream ends after so many sweeps."""
+
+    def __init__(self, sweeps: float) -> None:
+        self._remaining = sweeps
+
+    def code(self, frequencies: np.ndarray, symbols: Any) -> np.ndarray:
+        self._remaining -= 1
+        return symbols[: int(len(symbols) * min(max(self._remaining + 1, 0), 1))]
 
 
 def _quads(weights: Weights, components: np.ndarray, levels: int) -> dict[int, np.ndarray]:
