@@ -44,19 +44,8 @@ print(json.dumps({"peak GB": peak / 1e9, "seconds at effort 0.03": time.perf_cou
 def fit(folder: Path) -> dict[str, float]:
     """The whole command, start-up included."""
     with tempfile.TemporaryDirectory() as scratch:
-        command = [
-            sys.executable,
-            "-m",
-            "codec",
-            "encode",
-            str(folder),
-            "--model",
-            "material",
-            "-k",
-            "9",
-            "-o",
-            scratch,
-        ]
+        encode = [sys.executable, "-m", "codec", "encode", str(folder)]
+        command = [*encode, "--model", "material", "-k", "9", "-o", f"{scratch}/fit.shc"]
         return {"seconds": seconds(lambda: subprocess.run(command, check=True), runs=1)}
 
 
