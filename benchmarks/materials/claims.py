@@ -21,6 +21,7 @@ _RANDOM_ORDERS = 16
 def claims(case: Case, k: int, effort: float) -> dict[str, Any]:
     """Three networks with equally many steps: wide throughout, pruned to k at half time, and k wide throughout."""
     recipe = recipe_for(open_capture(case.source), Settings(k, effort=effort))
+    recipe = replace(recipe, architecture=replace(recipe.architecture, lobes=0))  # the paper has none
     steps, half = recipe.texel_steps, recipe.texel_steps // 2
 
     def trained(width: int) -> Autoencoder:
