@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from codec.errors import CodecError, CodecWarning, CutHeaderError, DamagedStreamError, LimitError
 from codec.limits import Limits
+from codec.support import forks as _forks  # noqa: F401 (it must guard the first lazy import)
 
 if TYPE_CHECKING:
     from codec.decoding import Decoder, decode

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from codec.decoding import Decoder
+from codec.decoding import synthesis
 from codec.entropy import LaneEncoder
 from codec.errors import CodecError
 from codec.frames import length_bits_for, write_frame
@@ -16,10 +16,8 @@ from codec.header import Header, check_limits
 from codec.kinds import kind_of
 from codec.lanes import weave
 from codec.limits import DEFAULT_LIMITS, Limits
-from codec.model import Analysis, Latents, Metric, Request
-from codec.pictures import quality
-from codec.pictures.presenting import present
-from codec.registry import Weights, default_model, load_model
+from codec.model import Latents, Metric, Model, Request
+from codec.registry import ModelChoice, Weights, default_model, load_model, model_name
 from codec.shapley.ordering import best_first
 from codec.support.threads import parallel_map
 from codec.targets import Target
@@ -37,6 +35,7 @@ class Ranked:
     values: Sequence[float]
     sizes: Sequence[float]
     psnr: Callable[[Any], float] | None
+    model: Model
 
     @property
     def order(self) -> list[int]:
@@ -50,7 +49,7 @@ def encode(
     max_bytes: int | None = None,
     bpp: float | None = None,
     psnr: float | None = None,
-    model: str | None = None,
+    model: ModelChoice | None = None,
     weights: Weights = None,
     metric: Metric = "mse",
     frame: int | None = None,
@@ -65,7 +64,7 @@ def encode(
     one target: `k` channels, `max_bytes`, `bpp` bits a pixel, or a `psnr` in dB that the decoder is checked to reach.
     `metric` says what "best" means: "mse", "perceptual", or a function of two PIL images (original, decoded) that is
     lower when they are closer. `frame` picks one picture of an animation, and `keep_metadata` keeps EXIF and XMP.
-    `settings` go to the model.
+    `model` is the name of an installed model or a subclass of `codec.model.Model`, and `settings` go to it.
     """
     target = Target(k, max_bytes, bpp, psnr)
     ranked = analyse(
@@ -82,16 +81,15 @@ def encode(
     )
     if psnr is None:
         return write_stream(ranked, ranked.order, target)
-    measure = ranked.psnr
+    measure, header, plugin = ranked.psnr, ranked.header, ranked.model
     if measure is None:
-        raise CodecError(f"the model {ranked.header.model!r} does not measure PSNR; give k or a size instead")
-    header_size, stream = len(ranked.header.to_bytes()), write_stream(ranked, ranked.order, Target())
+        raise CodecError(f"the model {header.model!r} does not measure PSNR; give k or a size instead")
+    limits.check("memory", plugin.decoding_memory(header))
+    header_size, stream = len(header.to_bytes()), write_stream(ranked, ranked.order, Target())
     del ranked  # its latents are as large as the decoder's
 
     def psnr_at(size: int) -> float:
-        decoder = Decoder(weights=weights, limits=limits)
-        decoder.feed(stream[:size])
-        return measure(decoder.data())
+        return measure(synthesis(plugin, header, stream[:size], header_size))
 
     return stream[: _shortest_reaching(psnr, psnr_at, header_size, len(stream))]
 
@@ -100,7 +98,7 @@ def analyse(
     source: Any,
     *,
     k: int | None = None,
-    model: str | None = None,
+    model: ModelChoice | None = None,
     weights: Weights = None,
     metric: Metric = "mse",
     frame: int | None = None,
@@ -111,46 +109,24 @@ def analyse(
 ) -> Ranked:
     """The first half of `encode`: a source's channels, with their Shapley values and estimated sizes."""
     model = default_model() if model is None else model
-    plugin = load_model(model, weights)
+    plugin, name = load_model(model, weights), model_name(model)
     if unknown := sorted(settings.keys() - plugin.settings.keys()):
         known = ", ".join(plugin.settings) or "none"
-        raise CodecError(f"the model {model!r} has no setting {unknown[0]!r}; its settings are: {known}")
+        raise CodecError(f"the model {name!r} has no setting {unknown[0]!r}; its settings are: {known}")
     if not callable(metric) and metric not in plugin.metrics:
         known = ", ".join(map(repr, plugin.metrics))
-        raise CodecError(f"the model {model!r} has no metric {metric!r}; give one of {known}, or a function")
+        raise CodecError(f"the model {name!r} has no metric {metric!r}; give one of {known}, or a function")
     request = Request(metric, k if plugin.fitted else None, settings, limits, progress)
-    kind = kind_of(plugin)
-    read = kind.read(source, frame=frame, keep_metadata=keep_metadata, limits=limits)
-    depth, metadata, analysis = read.depth, read.metadata, plugin.analyse(read.data, request)
-    if kind.is_picture:
-        analysis = _complete(analysis, read.data, metadata, request)
+    analysis, depth, metadata = kind_of(plugin).analyse(plugin, source, request, frame, keep_metadata)
     if analysis.values is None or not np.isfinite([analysis.values, analysis.sizes]).all():
-        raise CodecError(f"the model {model!r} and the metric did not give each channel a finite value")
+        raise CodecError(f"the model {name!r} and the metric did not give each channel a finite value")
     values, sizes = [float(value) for value in analysis.values], [float(size) for size in analysis.sizes]
     shape = tuple(map(int, analysis.shape))
     header = Header(
-        model, plugin.fingerprint, shape, depth, len(sizes), length_bits_for(shape, sizes), metadata, analysis.side
+        name, plugin.fingerprint, shape, depth, len(sizes), length_bits_for(shape, sizes), metadata, analysis.side
     )
     check_limits(header, limits)
-    return Ranked(header, analysis.latents, values, sizes, analysis.psnr)
-
-
-def _complete(analysis: Analysis, pixels: np.ndarray, metadata: bytes, request: Request) -> Analysis:
-    """Fill in what the core can work out for any picture."""
-    analysis = replace(analysis, psnr=partial(quality.psnr, pixels))
-    if analysis.values is not None:
-        return analysis
-    from codec.shapley.channels import sample_values
-
-    metric = request.metric
-    loss: Callable[[np.ndarray], float] = partial(quality.mse, pixels)
-    if callable(metric):
-        original = present(pixels, metadata, "pil", request.limits)
-
-        def loss(decoded: np.ndarray) -> float:
-            return float(metric(original, present(decoded, metadata, "pil", request.limits)))
-
-    return replace(analysis, values=list(sample_values(analysis.latents, len(analysis.sizes), loss)))
+    return Ranked(header, analysis.latents, values, sizes, analysis.psnr, plugin)
 
 
 def write_stream(ranked: Ranked, order: Sequence[int], target: Target) -> bytes:

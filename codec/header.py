@@ -4,9 +4,6 @@ import math
 import zlib
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import cast
-
-import bitstring
 
 from codec.errors import CodecError, CutHeaderError, DamagedStreamError, LimitError
 from codec.limits import Limits
@@ -20,6 +17,8 @@ _MAX_AXES = 8
 _SHORT, _LONG = 1, 4  # bytes of the body's length: `_ESCAPE` in the short form announces the long one
 _ESCAPE = 255
 _ROOM_FOR_FIELDS = 4096
+_WIDTH_BITS = 5
+_MOST_NUMBER_BYTES = 128
 
 
 @dataclass(frozen=True)
@@ -40,8 +39,7 @@ class Header:
     def to_bytes(self) -> bytes:
         blobs = (self.model.encode(), self.fingerprint, self.metadata, self.side)
         numbers = (_DEPTHS.index(self.depth), self.channels, self.length_bits, len(self.shape), *self.shape)
-        fields = bitstring.Bits().join(_pack_number(number) for number in (*numbers, *map(len, blobs)))
-        body = fields.to_bytes() + b"".join(blobs)
+        body = _pack_numbers((*numbers, *map(len, blobs))) + b"".join(blobs)
         length = bytes([len(body)]) if len(body) < _ESCAPE else bytes([_ESCAPE]) + len(body).to_bytes(_LONG)
         opening = MAGIC + bytes([VERSION]) + length
         checked = opening + bytes([short_check(opening)]) + body
@@ -64,7 +62,7 @@ def read_header(stream: bytes | bytearray, limits: Limits) -> tuple[Header, int]
         raise DamagedStreamError("the header is damaged: its checksum is wrong")
     try:
         header = _unpack(bytes(stream[start:end]))
-    except (bitstring.ReadError, ValueError, IndexError) as error:
+    except (ValueError, IndexError) as error:
         raise DamagedStreamError(f"the header is malformed: {error}") from error
     check_limits(header, limits)
     return header, end + 4
@@ -97,20 +95,30 @@ def _require(stream: bytes | bytearray, size: int) -> None:
         raise CutHeaderError(f"the stream is cut inside its header, after {len(stream)} bytes")
 
 
-def _pack_number(number: int) -> bitstring.Bits:
-    """Five bits say how many bits follow."""
-    width = number.bit_length()
-    return bitstring.Bits.from_dtype(f"u{5 + width}", width << width | number)
+def _pack_numbers(numbers: tuple[int, ...]) -> bytes:
+    """Before each number, five bits say how many bits it has. Zeros fill the last byte."""
+    packed = size = 0
+    for number in map(int, numbers):
+        width = number.bit_length()
+        if width >> _WIDTH_BITS:
+            raise LimitError(f"a size of {number:,} is too large for a stream's header")
+        packed, size = (packed << _WIDTH_BITS | width) << width | number, size + _WIDTH_BITS + width
+    return (packed << -size % 8).to_bytes(-(-size // 8))
 
 
 def _unpack(body: bytes) -> Header:
-    reader = bitstring.Reader(bitstring.Bits.from_bytes(body[:128]))
+    opening = body[:_MOST_NUMBER_BYTES]
+    packed, unread = int.from_bytes(opening), 8 * len(opening)
 
     def unsigned(width: int) -> int:
-        return cast(int, reader.read_value(f"u{width}")) if width else 0
+        nonlocal unread
+        unread -= width
+        if unread < 0:
+            raise ValueError("it ends inside its numbers")
+        return packed >> unread & (1 << width) - 1
 
     def number() -> int:
-        return unsigned(unsigned(5))
+        return unsigned(unsigned(_WIDTH_BITS))
 
     depth, channels, length_bits, axes = _DEPTHS[number()], number(), number(), number()
     if not (channels and 8 <= length_bits <= 48 and 1 <= axes <= _MAX_AXES):
@@ -119,7 +127,7 @@ def _unpack(body: bytes) -> Header:
     if not all(shape) or (depth and (axes != 3 or shape[2] > MAX_COMPONENTS)):
         raise ValueError(f"no data has the shape {shape}")
     sizes = [number() for _ in range(4)]
-    at = (reader.pos + 7) // 8
+    at = len(opening) - unread // 8
     if at + sum(sizes) != len(body):
         raise ValueError("its parts do not add up to its length")
     name, fingerprint, metadata, side = (body[a:b] for a, b in pairwise(accumulate(sizes, initial=at)))

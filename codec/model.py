@@ -15,6 +15,7 @@ this: `codec.adapter` implements it from an encoder and a decoder.
 from __future__ import annotations
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -28,13 +29,15 @@ if TYPE_CHECKING:
     from numpy import ndarray
 
     from codec.header import Header
-    from codec.training import Trainee
+    from codec.training.trainee import Trainee
 
 Metric = str | Callable[[Any, Any], float]
 """A metric's name, or a function of (original, decoded) that is lower when the two are closer."""
 
 Precedence = Sequence[tuple[int, int]]
 """Pairs (earlier, later): channel `later` means nothing until channel `earlier` is known."""
+
+_BYTES_PER_SAMPLE = 16  # assumed of a model that gives no estimate
 
 
 class Coder(Protocol):
@@ -125,7 +128,7 @@ class Analysis:
 
 
 class Model(ABC):
-    """A compression model. Register a subclass in the entry-point group `codec.models`."""
+    """A compression model. Pass a subclass as `model=`, or register it in the entry-point group `codec.models`."""
 
     takes_pictures: ClassVar[bool] = True
     """If so, the core reads the source, and `analyse` gets a uint8 or uint16 array of height, width and 1 to 4
@@ -157,6 +160,24 @@ class Model(ABC):
     @abstractmethod
     def blank(self, header: Header) -> Latents:
         """Latents with no channel known. The header may be hostile: raise `CodecError` for what makes no sense."""
+
+    def decoding_memory(self, header: Header) -> int:
+        """The most bytes that `blank`, every channel and `finish` take together, padding included.
+
+        The core holds this to `Limits.memory` before it calls `blank`. The header may be hostile, so allocate nothing.
+        """
+        return _BYTES_PER_SAMPLE * math.prod(header.shape)
+
+    def encoding_memory(self, shape: tuple[int, ...]) -> int:
+        """The same for analysing and coding a picture, which the core checks before it calls `analyse`.
+
+        A model for other data checks its own estimate in `analyse`, with `request.limits.check("memory", size)`.
+        """
+        return _BYTES_PER_SAMPLE * math.prod(shape)
+
+    def padded_pixels(self, shape: tuple[int, ...]) -> int:
+        """What counts against `Limits.pixels`. Override this if a thin picture takes as long as a wider one."""
+        return math.prod(shape[:2])
 
     @classmethod
     def trainee(cls, pictures: Sequence[Path], start: Path | None, settings: Mapping[str, str]) -> Trainee:

@@ -2,17 +2,17 @@
 
 import sys
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import lru_cache, partial, reduce
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import entrypoints
-
 from codec.errors import CodecError
 from codec.header import Header
-from codec.kinds import kind_of
 from codec.model import Model
+from codec.support.entry_points import EntryPoint, entry_points
+from codec.support.forks import delaying_forks
 
 MODELS = "codec.models"
 COMMANDS = "codec.commands"
@@ -23,47 +23,55 @@ DEFAULT_MODELS = "codec.default_models"
 _OUR_DISTRIBUTION = "shapley_codec"
 
 Weights = str | PathLike[str] | None
+ModelChoice = str | type[Model]
+"""The name of an installed model, or a model's class, which need not be installed."""
 
 
 def models() -> list[str]:
     """Names of the installed models."""
-    return sorted(_entry_points(MODELS, tuple(sys.path)))
+    return _names(MODELS)
 
 
 def commands() -> dict[str, Callable[[], Any]]:
     """For each command that a plugin adds, a function that imports it or raises `CodecError`."""
-    names = sorted(_entry_points(COMMANDS, tuple(sys.path)))
-    return {name: lambda name=name: _load(COMMANDS, "command", name) for name in names}  # type: ignore[misc]
+    return {name: partial(_load, COMMANDS, "command", name) for name in _names(COMMANDS)}
 
 
 def default_model() -> str:
     """The name of the model that encodes when none is asked for. Installing a plugin never changes it."""
-    for name, claims in _entry_points(DEFAULT_MODELS, tuple(sys.path)).items():
-        if any(entry.distro.name == _OUR_DISTRIBUTION for entry in claims):
-            return name
+    for entry in entry_points(DEFAULT_MODELS):
+        if entry.distribution == _OUR_DISTRIBUTION:
+            return entry.name
     raise CodecError("the entry points of shapley-codec name no default model; install it again with pip")
 
 
 def model_for_suffix(suffix: str) -> str | None:
     """The name of the installed model that takes files such as ".lp", if there is one. No model is imported."""
-    return _registered_as(MODELS, _entry_points(SUFFIXES, tuple(sys.path)).get(suffix.lower(), []))
+    return _registered_as(MODELS, _claims(SUFFIXES, suffix.lower()))
 
 
 def command_showing(model: str) -> str | None:
     """The name of the command that shows the data of `model`, if there is one. Neither is imported."""
-    return _registered_as(COMMANDS, _entry_points(VIEWERS, tuple(sys.path)).get(model, []))
+    return _registered_as(COMMANDS, _claims(VIEWERS, model))
 
 
-def model_class(name: str) -> type[Model]:
-    loaded = _load(MODELS, "model", name)
-    if not (isinstance(loaded, type) and issubclass(loaded, Model)):
-        raise CodecError(f"the plugin behind the model {name!r} does not give a subclass of codec.model.Model")
-    return loaded
+def model_class(model: ModelChoice) -> type[Model]:
+    found = _load(MODELS, "model", model) if isinstance(model, str) else model
+    if not (isinstance(found, type) and issubclass(found, Model)):
+        raise CodecError(f"the model {model!r} is neither the name of a subclass of codec.model.Model nor such a class")
+    if found.__abstractmethods__:
+        raise CodecError(f"the model {found.__name__} does not define {', '.join(sorted(found.__abstractmethods__))}")
+    return found
 
 
-def load_model(name: str, weights: Weights = None) -> Model:
+def model_name(model: ModelChoice) -> str:
+    """The name that the model writes into its streams."""
+    return model if isinstance(model, str) else _names_of(model_class(model))[0]
+
+
+def load_model(model: ModelChoice, weights: Weights = None) -> Model:
     """The model with the given weights, or else with the newest that it bundles."""
-    kind = model_class(name)
+    kind = model_class(model)
     path = Path(weights) if weights is not None else next(iter(kind.bundled_weights), None)
     if path is None:
         return _instance(kind, None, None)
@@ -74,59 +82,69 @@ def load_model(name: str, weights: Weights = None) -> Model:
     return _instance(kind, path.resolve(), (status.st_ino, status.st_mtime_ns, status.st_size))
 
 
-def model_for(header: Header, weights: Weights = None) -> Model:
-    """The model that wrote a stream."""
-    kind = model_class(header.model)
-    if kind_of(kind) is not kind_of(header):
-        raise CodecError(f"the stream's header does not describe data of the model {header.model!r}")
+def model_for(header: Header, weights: Weights = None, model: ModelChoice | None = None) -> Model:
+    """The model that wrote a stream. That is the installed one of the stream's name, unless `model` is given."""
+    kind = model_class(header.model if model is None else model)
+    if model is not None and header.model not in ([model] if isinstance(model, str) else _names_of(kind)):
+        raise CodecError(f"the stream was written by the model {header.model!r}, not {model_name(model)!r}")
     candidates: list[Weights] = (
         [weights] if weights is not None or not kind.bundled_weights else [*kind.bundled_weights]
     )
     for candidate in candidates:
-        model = load_model(header.model, candidate)
-        if model.fingerprint == header.fingerprint:
-            return model
+        loaded = load_model(kind, candidate)
+        if loaded.fingerprint == header.fingerprint:
+            return loaded
     raise CodecError(
         f"the stream was written with other weights (fingerprint {header.fingerprint.hex()}, not "
-        f"{model.fingerprint.hex()}); name the weights file that encoded it"
+        f"{loaded.fingerprint.hex()}); name the weights file that encoded it"
     )
 
 
 @lru_cache(maxsize=8)
 def _instance(kind: type[Model], weights: Path | None, file_version: object) -> Model:
     """`file_version` is part of the key only, so that a file written anew is read anew."""
-    return kind(weights)
+    with delaying_forks():
+        return kind(weights)
 
 
-@cache
-def _entry_points(group: str, path: tuple[str, ...]) -> dict[str, list[entrypoints.EntryPoint]]:
-    found: dict[str, dict[str, entrypoints.EntryPoint]] = {}
-    for entry in entrypoints.get_group_all(group, list(path)):
-        # A checkout and its installation list the same object twice, which is no conflict.
-        found.setdefault(entry.name, {})[_describe(entry)] = entry
-    return {name: list(claims.values()) for name, claims in found.items()}
+def _names_of(kind: type[Model]) -> list[str]:
+    """The names that a class reads, beginning with the one that it writes. It never writes another model's name."""
+    registered = []
+    for entry in entry_points(MODELS):
+        module, _, attributes = entry.target.partition(":")
+        if (
+            reduce(lambda owner, name: getattr(owner, name, None), attributes.split("."), sys.modules.get(module))
+            is kind
+        ):
+            registered.append(entry.name)
+    short, full = (kind.__name__.removesuffix("Model") or kind.__name__).lower(), f"{kind.__module__}.{kind.__name__}"
+    return [*registered, *([full, short] if short in models() else [short, full])]
 
 
-def _registered_as(group: str, entries: list[entrypoints.EntryPoint]) -> str | None:
-    """The name that `group` has for an object to which one of `entries` points."""
-    wanted = set(map(_describe, entries))
-    installed = _entry_points(group, tuple(sys.path))
-    return min((name for name, claims in installed.items() if wanted & set(map(_describe, claims))), default=None)
+def _names(group: str) -> list[str]:
+    return sorted({entry.name for entry in entry_points(group)})
 
 
-def _describe(entry: entrypoints.EntryPoint) -> str:
-    return f"{entry.module_name}:{entry.object_name}"
+def _claims(group: str, name: str) -> list[EntryPoint]:
+    """Two distributions that point to the same object make one claim."""
+    return list({entry.target: entry for entry in entry_points(group) if entry.name == name}.values())
+
+
+def _registered_as(group: str, claims: list[EntryPoint]) -> str | None:
+    """The name that `group` has for an object to which one of `claims` points."""
+    targets = {claim.target for claim in claims}
+    return min((entry.name for entry in entry_points(group) if entry.target in targets), default=None)
 
 
 def _load(group: str, noun: str, name: str) -> Any:
-    installed = _entry_points(group, tuple(sys.path))
-    claims = installed.get(name) if isinstance(name, str) else None
+    claims = _claims(group, name)
     if not claims:
-        raise CodecError(f"the {noun} {name!r} is not installed; there are: {', '.join(sorted(installed)) or 'none'}")
+        raise CodecError(f"the {noun} {name!r} is not installed; there are: {', '.join(_names(group)) or 'none'}")
     if len(claims) > 1:
-        rivals = " and ".join(f"{entry.distro.name if entry.distro else '?'} ({_describe(entry)})" for entry in claims)
+        rivals = " and ".join(f"{claim.distribution} ({claim.target})" for claim in claims)
         raise CodecError(f"{rivals} claim the {noun} name {name!r}; uninstall all but one")
+    module, _, attributes = claims[0].target.partition(":")
     try:
-        return claims[0].load()
+        return reduce(getattr, attributes.split("."), import_module(module))
     except (Exception, SystemExit) as error:  # an import can fail in any way, and must break only that plugin
-        raise CodecError(f"the {noun} {name!r} ({_describe(claims[0])}) failed to import: {error!r}") from error
+        raise CodecError(f"the {noun} {name!r} ({claims[0].target}) failed to import: {error!r}") from error

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -22,6 +23,8 @@ from codec.planes import Binariser, MapLatents, Sign, estimate_sizes
 from codec.shapley.ranking import check_count
 
 _LARGEST_SETTING = 1024
+_ROUNDING_BYTES = 8  # for each latent, while it goes from a float to a level
+_RANKING = 64 << 20  # bytes; the crops that are ranked are the same for any size of picture
 
 
 class Saved(NamedTuple):
@@ -80,6 +83,16 @@ class Autoencoder(Model):
         if header.channels != self.networks.channels:
             raise CodecError(f"the stream has {header.channels} channels, but its model has {self.networks.channels}")
         return self._latents(header.shape, np.dtype(f"uint{header.depth}"), None)
+
+    def decoding_memory(self, header: Header) -> int:
+        return self.networks.memory(header.shape, encoding=False)
+
+    def encoding_memory(self, shape: tuple[int, ...]) -> int:
+        rounding = _ROUNDING_BYTES * math.prod(self.networks.latent_shape(shape))
+        return self.networks.memory(shape, encoding=True) + max(rounding, _RANKING)
+
+    def padded_pixels(self, shape: tuple[int, ...]) -> int:
+        return math.prod(self.networks.padded(shape))
 
     def _latents(self, shape: tuple[int, ...], dtype: np.dtype, maps: np.ndarray | None) -> MapLatents:
         synthesise = partial(self.networks.decode, binariser=self.binariser, shape=shape, dtype=dtype)

@@ -4,8 +4,10 @@ A picture becomes one colour *layer*, or two if it has alpha or black. Grey goes
 layers' latents are stacked one above the other, so every picture has the same channels.
 """
 
+import math
+import os
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import product
 
 import numpy as np
@@ -17,13 +19,18 @@ from codec.model import Precedence
 from codec.networks.games import LossGame
 from codec.networks.task import Task
 from codec.planes import Binariser
+from codec.planes.memory import map_memory
 from codec.shapley.precedence import PartialOrder
 from codec.shapley.sampler import sample_once
+from codec.support.forks import delaying_forks
 
 _TILE_PIXELS = 768
 _SMALLEST = 4  # latents a side that the networks are given, since reflected padding needs room
 _LONGEST_REACH = 48
 _CROP_PIXELS, _CROPS = 32, 16
+_LIVE_TENSORS = 6  # a layer's input, output and reordered copies, and a residual
+_TORCH_CACHES = 32 << 20
+_PICTURE_BYTES = 6  # for each sample: 16 bits, and the copy that the caller gets
 
 Area = tuple[slice, slice]
 
@@ -48,6 +55,25 @@ class Networks:
         )
         self.channels = channels
         self.stride = stride_of(encoder, decoder, channels)
+        side = _SMALLEST * self.stride
+        self._encoder_bytes = _largest_tensor(encoder, torch.zeros(1, 3, side, side)) / side**2
+        self._decoder_bytes = _largest_tensor(decoder, torch.zeros(1, channels, _SMALLEST, _SMALLEST)) / side**2
+        _use_one_thread_after_forks()
+
+    def padded(self, shape: tuple[int, ...]) -> list[int]:
+        """The height and width that the networks work on, if the picture is thinner than they can take."""
+        return [max(size, _SMALLEST * self.stride) for size in shape[:2]]
+
+    def memory(self, shape: tuple[int, ...], encoding: bool) -> int:
+        """The most bytes for a picture, its latents, and one network's work on one tile."""
+        channels, rows, columns = self.latent_shape(shape)
+        tile = math.prod(
+            size + self.stride if size <= _TILE_PIXELS else _TILE_PIXELS + 2 * self._reach * self.stride
+            for size in self.padded(shape)
+        )
+        per_pixel = self._encoder_bytes if encoding else self._decoder_bytes
+        networks = _TORCH_CACHES + math.ceil(_LIVE_TENSORS * per_pixel * tile)
+        return map_memory(channels, rows * columns) + networks + _PICTURE_BYTES * math.prod(shape)
 
     def latent_shape(self, shape: tuple[int, ...]) -> tuple[int, int, int]:
         rows, columns = (-(-size // self.stride) for size in shape[:2])
@@ -59,7 +85,8 @@ class Networks:
             for area, outer, inner in self._tiles(maps):
                 tile = layer[self._in_pixels(outer)]
                 sizes = [max(part.stop - part.start, _SMALLEST) * self.stride for part in outer]
-                maps[:, *area] = self.encoder(_extended(as_batch(tile), sizes))[0, :, *inner].numpy()
+                with delaying_forks():  # torch takes locks inside its operations
+                    maps[:, *area] = self.encoder(_extended(as_batch(tile), sizes))[0, :, *inner].numpy()
         return latents
 
     def decode(self, levels: np.ndarray, binariser: Binariser, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -68,13 +95,15 @@ class Networks:
             for area, outer, inner in self._tiles(maps):
                 latents = torch.from_numpy(binariser.to_latents(maps[:, *outer]))[None]
                 latents = _extended(latents, [max(size, _SMALLEST) for size in latents.shape[2:]])
-                colour = self.decoder(latents.contiguous(memory_format=torch.channels_last))[0].permute(1, 2, 0)
+                with delaying_forks():
+                    colour = self.decoder(latents.contiguous(memory_format=torch.channels_last))[0].permute(1, 2, 0)
                 target = layer[self._in_pixels(area)]
                 colour = colour[self._in_pixels(inner)][: len(target), : target.shape[1]]
                 colour = colour if target.shape[2] == 3 else colour.mean(2, keepdim=True)
                 target[:] = colour.nan_to_num().clamp(0, 1).mul(np.iinfo(dtype).max).round().numpy()
         return pixels
 
+    @delaying_forks()
     def values(self, pixels: np.ndarray, maps: np.ndarray, binariser: Binariser, precedence: Precedence) -> np.ndarray:
         """Shapley values under squared error, from crops that are spread evenly over the picture."""
         layers = list(self._layers(pixels, maps))
@@ -125,6 +154,28 @@ class Networks:
                 touched = output.isnan().flatten(0, 2).any(0).reshape(2 * _LONGEST_REACH + 1, -1).any(1).nonzero()
                 reach = max(reach, int((touched - _LONGEST_REACH).abs().max()) if len(touched) else _LONGEST_REACH)
         return -(-reach // _SMALLEST) * _SMALLEST  # tiles stay aligned for networks that downsample further inside
+
+
+def _largest_tensor(network: nn.Module, batch: Tensor) -> int:
+    """In bytes, among the batch and what each layer makes of it."""
+    sizes = [batch.nbytes]
+
+    def note(layer: nn.Module, inputs: object, output: object) -> None:
+        sizes.append(output.nbytes if isinstance(output, Tensor) else 0)
+
+    layers = (layer for layer in network.modules() if not isinstance(layer, torch.jit.ScriptModule))
+    hooks = [layer.register_forward_hook(note) for layer in layers]
+    note(network, batch, network(batch))
+    for hook in hooks:
+        hook.remove()
+    return max(sizes)
+
+
+@cache
+def _use_one_thread_after_forks() -> None:
+    """Once torch has run on its OpenMP threads, a forked child would wait for them for ever."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=partial(torch.set_num_threads, 1))
 
 
 def stride_of(encoder: nn.Module, decoder: nn.Module, channels: int) -> int:

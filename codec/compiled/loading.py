@@ -6,8 +6,6 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding
-
 from codec.compiled.library import Library
 from codec.compiled.processors import host_processor
 
@@ -29,11 +27,12 @@ def load_entry(package: str, symbol: str) -> Entry:
 
 
 def _load(package: str) -> Any:
-    machine_code = Library(package).machine_code(host_processor())
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(jit=True)
-    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
-    engine.add_object_file(binding.ObjectFileRef.from_data(machine_code))
+    from llvmlite import binding
+
+    from codec.compiled.targeting import target_machine
+
+    processor = host_processor()
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), target_machine(processor))
+    engine.add_object_file(binding.ObjectFileRef.from_data(Library(package).machine_code(processor)))
     engine.finalize_object()
     return engine

@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
+from codec.errors import CodecError
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -19,7 +21,12 @@ def core_count() -> int:
 
 def thread_count() -> int:
     """Threads that one call uses: every core, unless the environment says otherwise."""
-    return max(1, int(os.environ.get(THREADS_VARIABLE) or core_count()))
+    text = os.environ.get(THREADS_VARIABLE, "").strip()
+    try:
+        count = 0 if text.lower() in ("", "auto") else int(text)
+    except ValueError:
+        raise CodecError(f"{THREADS_VARIABLE} must be a whole number or 'auto', not {text!r}") from None
+    return count if count > 0 else core_count()
 
 
 @cache

@@ -4,23 +4,26 @@ from collections.abc import Iterable
 from typing import Any
 
 from codec.errors import CodecError
-from codec.registry import Weights, load_model
+from codec.kinds import kind_of
+from codec.registry import ModelChoice, Weights, load_model, model_name
 from codec.testing.promises import PROMISES, PROMISES_OF_EVERY_SOURCE
 from codec.testing.trial import Trial, sample_pictures
 
 __all__ = ["check_model"]
 
 
-def check_model(model: str, sources: Iterable[Any] | None = None, *, weights: Weights = None, **settings: Any) -> None:
-    """Raise `AssertionError` if the installed `model` breaks the contract in `codec.model`, naming the promise.
+def check_model(
+    model: ModelChoice, sources: Iterable[Any] | None = None, *, weights: Weights = None, **settings: Any
+) -> None:
+    """Raise `AssertionError` if `model`, a name or a class, breaks the contract in `codec.model`, naming the promise.
 
     `sources` are small inputs; the first gets the most checks. A picture model needs none, and is then tried on
     pictures of awkward sizes and of every kind. `settings` go to `encode`.
     """
-    takes_pictures = load_model(model, weights).takes_pictures
-    chosen = list((sample_pictures() if takes_pictures else ()) if sources is None else sources)
+    kind, name = kind_of(load_model(model, weights)), model_name(model)
+    chosen = list((sample_pictures() if kind.is_picture else ()) if sources is None else sources)
     if not chosen:
-        raise CodecError(f"give at least one small source to check the model {model!r} on")
+        raise CodecError(f"give at least one small source to check the model {name!r} on")
     for number, source in enumerate(chosen):
         trial = Trial(source, model, weights, settings)
         for promise in PROMISES_OF_EVERY_SOURCE if number else PROMISES:
@@ -29,6 +32,6 @@ def check_model(model: str, sources: Iterable[Any] | None = None, *, weights: We
             except Exception as error:  # however a model fails, say what was asked of it
                 shape = f" ({source.dtype}, {source.shape})" if hasattr(source, "dtype") else ""
                 raise AssertionError(
-                    f"the model {model!r} breaks the promise that {promise.__name__.replace('_', ' ')}, on source"
+                    f"the model {name!r} breaks the promise that {promise.__name__.replace('_', ' ')}, on source"
                     f" {number}{shape}: {error if isinstance(error, AssertionError) else repr(error)}"
                 ) from error

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from codec.decoding import Decoder
 from codec.encoding import encode
 from codec.errors import CodecError
+from codec.kinds import kind_of
 from codec.shapley.precedence import PartialOrder
 from codec.stream import inspect, truncate
 from codec.testing.trial import Babbler, Player, Recorder, Trial, require, traverse
@@ -60,7 +60,7 @@ def revealing_a_channel_is_as_good_as_coding_it(trial: Trial) -> None:
 
 
 def every_cut_after_the_header_decodes(trial: Trial) -> None:
-    stream, arriving, fed = trial.stream, Decoder(weights=trial.weights), 0
+    stream, arriving, fed = trial.stream, trial.decoder(), 0
     for size in np.linspace(inspect(stream).header_size, len(stream), _CUTS).astype(int):
         arriving.feed(stream[fed:size])
         fed = size
@@ -96,6 +96,7 @@ def a_hostile_stream_raises_only_codec_errors(trial: Trial) -> None:
     for change in changes:
         hostile = replace(header, **change)
         with suppress(CodecError):
+            trial.receiver.decoding_memory(hostile)
             latents = trial.receiver.blank(hostile)
             traverse(latents, PartialOrder(hostile.channels, latents.precedence).valid_order, Babbler()).synthesise()
 
@@ -112,10 +113,10 @@ def _replay(trial: Trial, channels: list[int]) -> None:
 
 
 def _decoded(trial: Trial, stream: bytes) -> Any:
-    decoder, header = Decoder(weights=trial.weights), trial.ranked.header
+    decoder, header = trial.decoder(), trial.ranked.header
     decoder.feed(stream)
     data = decoder.data()
-    if header.depth:
+    if kind_of(header).is_picture:
         given, wanted = (data.shape, str(data.dtype)), (header.shape, f"uint{header.depth}")
         require(given == wanted, f"the picture is {given}, not {wanted}")
     return data

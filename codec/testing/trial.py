@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from codec.decoding import Decoder
 from codec.encoding import Ranked, analyse, write_stream
 from codec.model import Latents, Model
-from codec.registry import Weights, load_model
+from codec.registry import ModelChoice, Weights
 from codec.targets import Target
 
 _LARGEST_SUM = 1 << 16
@@ -36,13 +37,13 @@ def sample_pictures() -> Iterator[np.ndarray]:
 @dataclass
 class Trial:
     source: Any
-    name: str
+    model: ModelChoice
     weights: Weights
     settings: Mapping[str, Any]
 
     @property
     def options(self) -> dict[str, Any]:
-        return {"model": self.name, "weights": self.weights, **self.settings}
+        return {"model": self.model, "weights": self.weights, **self.settings}
 
     @cached_property
     def ranked(self) -> Ranked:
@@ -55,8 +56,11 @@ class Trial:
     @cached_property
     def receiver(self) -> Model:
         """Another instance than the encoder's, as a decoder elsewhere has."""
-        sender = load_model(self.name, self.weights)
+        sender = self.ranked.model
         return type(sender)(sender.weights_path)
+
+    def decoder(self) -> Decoder:
+        return Decoder(model=self.model, weights=self.weights)
 
     def unsent(self) -> Latents:
         return self.ranked.latents.copy()

@@ -10,9 +10,10 @@ from codec import CodecError, DamagedStreamError
 from codec.header import Header
 from codec.model import Analysis, Latents, Model, Request
 from codec.planes import MapLatents, estimate_sizes
+from codec_material import memory
 from codec_material.material import Material
 from codec_material.settings import PARSERS, Settings
-from codec_material.side import Side, check_samples
+from codec_material.side import MAX_SAMPLES, Side, check_samples
 
 _LEVEL_BITS = 8
 
@@ -33,6 +34,8 @@ class MaterialModel(Model):
         settings = Settings(request.k, **request.settings)
         capture = open_capture(source, request.limits)
         check_samples(capture.texels, settings.k or 1)
+        channels = min(settings.k or settings.starting_width, MAX_SAMPLES // capture.texels)
+        request.limits.check("memory", memory.encoding(capture.texels, len(capture.lights), channels))
 
         from codec_material.fitting import fit  # torch takes seconds to load, so bad input is refused first
 
@@ -46,6 +49,9 @@ class MaterialModel(Model):
             raise DamagedStreamError(f"the stream is damaged: no material has the shape {header.shape}")
         check_samples(header.shape[0] * header.shape[1], header.channels)
         return MaterialLatents(Side.from_bytes(header.side, header.channels), header.shape)
+
+    def decoding_memory(self, header: Header) -> int:
+        return memory.decoding(self.padded_pixels(header.shape), header.channels)
 
 
 class MaterialLatents(MapLatents):

@@ -20,6 +20,7 @@ def install(tmp_path, monkeypatch):
         notes = folder / f"{distribution}-1.0.dist-info"
         notes.mkdir(parents=True)
         (notes / "entry_points.txt").write_text(f"[codec.models]\n{model} = {distribution}:Plugin\n{more_entry_points}")
+        (notes / "METADATA").write_text(f"Name: {distribution}\n")
         (folder / f"{distribution}.py").write_text(source)
         monkeypatch.syspath_prepend(folder)
         modules.append(distribution)

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import codec
-from codec import decoding
 
 
 @pytest.fixture
@@ -20,13 +19,13 @@ def planes(pixels):
     return codec.encode(pixels, model="stripes")
 
 
-def test_single_bytes_do_not_make_it_read_a_frame_again_and_again(planes, pixels, monkeypatch):
-    read, frames = decoding.read_frames, []
-    monkeypatch.setattr(decoding, "read_frames", lambda *given: (frames.append(f) or f for f in read(*given)))
+def test_single_bytes_give_what_each_start_of_the_stream_gives(planes, pixels):
     decoder = codec.Decoder()
-    for byte in planes:
+    for size, byte in enumerate(planes, 1):
         decoder.feed(bytes([byte]))
-    assert np.array_equal(decoder.picture(), pixels) and len(frames) <= 2 * 8
+        if decoder.ready:
+            assert np.array_equal(decoder.picture(), codec.decode(planes[:size]))
+    assert np.array_equal(decoder.picture(), pixels)
 
 
 def test_channels_past_k_are_ignored_even_if_damaged(planes, pixels):

@@ -1,12 +1,15 @@
-import ast
+import shutil
+import subprocess
 import sys
+from importlib import metadata
 
 import numpy as np
 import pytest
 
 import codec
 from codec import registry
-from pipeline.helpers import ROOT
+from codec.support.entry_points import entry_points
+from core.toys import Stripes
 
 WORKING = "from core.toys import Stripes as Plugin"
 
@@ -62,8 +65,54 @@ def test_suffixes_and_viewers_are_known_without_importing_their_plugin(install):
     assert "sound" not in sys.modules
 
 
-def test_the_core_imports_no_plugin():
-    nodes = [node for path in (ROOT / "codec").rglob("*.py") for node in ast.walk(ast.parse(path.read_bytes()))]
-    imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
-    imported |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
-    assert "entrypoints" in imported and not [name for name in imported if name.startswith(("codec_", "plugins"))]
+def test_entry_points_are_those_that_the_standard_library_finds(install, tmp_path, monkeypatch):
+    more = "# a note\n\n[other]\nx = y:z\n[codec.models]\n  spaced.name=odd.inner : Outer.Plugin [extra]\n"
+    install("odd", "odd", WORKING, more)
+    install("zipped", "zipped", WORKING)
+    sys.path.remove(str(tmp_path / "zipped"))
+    for place in (shutil.make_archive(tmp_path / "zipped", "zip", tmp_path / "zipped"), tmp_path / "absent", __file__):
+        monkeypatch.syspath_prepend(place)
+    expected = {(entry.name, f"{entry.module}:{entry.attr}") for entry in metadata.entry_points(group="codec.models")}
+    assert {(entry.name, entry.target) for entry in entry_points("codec.models")} == expected
+    assert {"spaced.name", "zipped", "image"} <= set(codec.models())
+
+
+def test_a_class_works_before_it_is_installed_and_its_streams_open_after(install, photo):
+    pixels = photo[:6, :6]
+    stream, decoder = codec.encode(pixels, model=Stripes, psnr=99), codec.Decoder(model=Stripes)
+    decoder.feed(stream)
+    assert np.array_equal(codec.decode(stream, model=Stripes), pixels) and np.array_equal(decoder.picture(), pixels)
+    with pytest.raises(codec.CodecError, match="'stripes' is not installed"):
+        codec.decode(stream)
+    install("stripes_plugin", "stripes", WORKING)
+    assert np.array_equal(codec.decode(stream), pixels)
+
+
+def test_an_installed_class_writes_its_installed_name(photo, stream):
+    assert codec.encode(photo, model=registry.model_class("image")) == stream
+
+
+def test_a_class_does_not_write_in_the_name_of_another_model(photo, stream):
+    class ImageModel(Stripes): ...
+
+    own = codec.encode(photo[:4, :4], model=ImageModel)
+    assert codec.inspect(own).model != "image" and np.array_equal(codec.decode(own, model=ImageModel), photo[:4, :4])
+    for other in (Stripes, "material"):
+        with pytest.raises(codec.CodecError, match="written by the model 'image', not"):
+            codec.decode(stream, model=other)
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [(Stripes(), "nor such a class"), (int, "nor such"), (Stripes.__base__, "define analyse, blank")],
+)
+def test_what_is_no_model(photo, model, cause):
+    with pytest.raises(codec.CodecError, match=cause):
+        codec.encode(photo, model=model)
+
+
+def test_decoding_imports_nothing_that_it_does_not_need(stream):
+    script = "import sys, codec; codec.decode(sys.stdin.buffer); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], input=stream).decode().split()
+    unwanted = {"torch", "tifffile", "imagecodecs", "fsspec", "rich", "matplotlib", "codec.encoding", "codec_material"}
+    assert "codec.decoding" in loaded and not unwanted & set(loaded)

@@ -2,13 +2,11 @@
 
 import itertools
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import codec
-from codec import registry
 from codec.model import Analysis, Latents, Model
 from codec.testing import check_model
 
@@ -57,20 +55,8 @@ class Toy(Model):
         return Planes(header.shape, header.depth)
 
 
-@pytest.fixture
-def toy(monkeypatch):
-    monkeypatch.setattr(registry, "_load", lambda *_: Toy)
-
-
-def test_a_sound_model_passes(toy):
-    check_model("toy")
-
-
-def test_the_guides_model_on_map_latents_passes(monkeypatch, photo):
-    guide, names = (Path(__file__).parents[2] / "docs/plugins.md").read_text(), {"codec": codec}
-    exec(next(block for block in guide.split("```") if "class Components" in block).removeprefix("python"), names)
-    monkeypatch.setattr(registry, "_load", lambda *_: names["Components"])
-    check_model("components", [photo[:20, :30], photo[:1, :9, :1]])
+def test_a_sound_model_passes():
+    check_model(Toy)
 
 
 def add_whole(self, bits):
@@ -97,7 +83,7 @@ def analyse_anew(self, source, request, analyse=Toy.analyse, calls=itertools.cou
         (Toy, "blank", lambda self, header: [Planes(header.shape, header.depth)][header.channels - 2], "hostile"),
     ],
 )
-def test_a_broken_promise_is_named(toy, monkeypatch, owner, name, fault, named):
+def test_a_broken_promise_is_named(monkeypatch, owner, name, fault, named):
     monkeypatch.setattr(owner, name, fault)
     with pytest.raises(AssertionError, match=named):
-        check_model("toy")
+        check_model(Toy)

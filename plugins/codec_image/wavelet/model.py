@@ -10,6 +10,7 @@ from codec.errors import DamagedStreamError
 from codec.header import Header
 from codec.model import Analysis, Model, Request
 from codec_image.wavelet.latents import ImageLatents, Side
+from codec_image.wavelet.memory import DECODING, ENCODING, memory
 from codec_image.wavelet.valuation import close_precedence, rank_channels
 from codec_image.wavelet.weights import Weights
 
@@ -41,6 +42,12 @@ class ImageModel(Model):
             raise DamagedStreamError(f"the stream is damaged: the image model has no {header.channels} channels")
         side = Side.from_bytes(header.side, header.shape[2])
         return ImageLatents.blank(self.weights, header.shape, header.depth, side)
+
+    def decoding_memory(self, header: Header) -> int:
+        return memory(header.shape, DECODING)
+
+    def encoding_memory(self, shape: tuple[int, ...]) -> int:
+        return memory(shape, ENCODING)
 
     @classmethod
     def trainee(cls, pictures: Sequence[Path], start: Path | None, settings: Mapping[str, str]) -> "Trainee":
