@@ -59,8 +59,6 @@ def model_class(model: ModelChoice) -> type[Model]:
     found = _load(MODELS, "model", model) if isinstance(model, str) else model
     if not (isinstance(found, type) and issubclass(found, Model)):
         raise CodecError(f"the model {model!r} is neither the name of a subclass of codec.model.Model nor such a class")
-    if found.__abstractmethods__:
-        raise CodecError(f"the model {found.__name__} does not define {', '.join(sorted(found.__abstractmethods__))}")
     return found
 
 
@@ -72,6 +70,8 @@ def model_name(model: ModelChoice) -> str:
 def load_model(model: ModelChoice, weights: Weights = None) -> Model:
     """The model with the given weights, or else with the newest that it bundles."""
     kind = model_class(model)
+    if kind.__abstractmethods__:
+        raise CodecError(f"the model {kind.__name__} does not define {', '.join(sorted(kind.__abstractmethods__))}")
     path = Path(weights) if weights is not None else next(iter(kind.bundled_weights), None)
     if path is None:
         return _instance(kind, None, None)

@@ -47,7 +47,8 @@ def main() -> None:
         decoded = codec.decode(cut)
         bpp, quality = 8 * len(cut) / (original.width * original.height), psnr(np.array(original), np.array(decoded))
         pictures.append((decoded, f"k = {k}: the first {len(cut):,} bytes\n{bpp:.2f} bits a pixel, {quality:.1f} dB"))
-    pictures.append((original, f"the original: {original.width} by {original.height}\n{np.array(original).nbytes:,} bytes uncompressed"))
+    size = f"{original.width} by {original.height}\n{np.array(original).nbytes:,} bytes uncompressed"
+    pictures.append((original, f"the original: {size}"))
 
     arguments.output.parent.mkdir(parents=True, exist_ok=True)
     sheet(pictures, focus).save(arguments.output)
