@@ -12,6 +12,7 @@ from codec.errors import CodecError, CutHeaderError
 from codec.frames import read_frames
 from codec.header import Header, read_header
 from codec.limits import DEFAULT_LIMITS, Limits
+from codec.shares import known_shares
 from codec.support.files import reporting
 from codec.targets import Target
 
@@ -27,7 +28,9 @@ class ChannelInfo:
     size: int
     """Bytes that the channel takes in the stream, framing included."""
     share: float
-    """The channel's part of the Shapley values of all the model's channels, to within 3%."""
+    """An estimate of the channel's part of the total Shapley value. A stream's shares never add up to more than 1."""
+    share_range: tuple[float, float]
+    """The least and the most that the share can be. A stream stores it in steps of 6%."""
     verified: bool
     """False for a last channel that was cut: it decodes, but its checksum is gone."""
 
@@ -78,9 +81,11 @@ def inspect(stream: Stream, *, limits: Limits = DEFAULT_LIMITS) -> StreamInfo:
     """Describe a stream and verify its checksums, without decoding it."""
     data = as_bytes(stream, limits)
     header, header_size = read_header(data, limits)
+    frames = list(read_frames(header, data, header_size, set()))
+    shares = known_shares([frame.share for frame in frames], complete=len(frames) == header.channels)
     channels, start = [], header_size
-    for frame in read_frames(header, data, header_size, set()):
-        channels.append(ChannelInfo(frame.channel, frame.end - start, frame.share, frame.verified))
+    for frame, (share, least, most) in zip(frames, shares, strict=True):
+        channels.append(ChannelInfo(frame.channel, frame.end - start, share, (least, most), frame.verified))
         start = frame.end
     return StreamInfo(header, header_size, len(data), tuple(channels))
 

@@ -3,18 +3,18 @@
 import json
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
-from math import prod
+from math import floor, log10, prod
 from typing import Any
 
-import codec
+from codec import registry, stream
 from codec.batch.locations import locate
-from codec.cli import Handler
-from codec.cli.options import add_limits, limits_of
+from codec.cli.options import Handler, add_limits, limits_of
 from codec.cli.terminal import printable
 from codec.errors import CodecError
+from codec.kinds import kind_of
 from codec.limits import Limits
-from codec.pictures.metadata import Metadata
-from codec.stream import StreamInfo
+
+_ROUNDING_ERROR = 1e-11
 
 
 def inspect(parser: ArgumentParser) -> Handler:
@@ -26,16 +26,15 @@ def inspect(parser: ArgumentParser) -> Handler:
     def run(arguments: Namespace) -> None:
         limits = limits_of(arguments)
         with locate(arguments.source).open() as file:
-            facts = _facts(codec.inspect(file, limits=limits), limits)
+            facts = _facts(stream.inspect(file, limits=limits), limits)
         print(json.dumps(facts, indent=2) if arguments.json else "\n".join(map(printable, _report(facts))))
 
     return run
 
 
-def _facts(info: StreamInfo, limits: Limits) -> dict[str, Any]:
+def _facts(info: stream.StreamInfo, limits: Limits) -> dict[str, Any]:
     header, picture = info.header, None
-    if header.depth:
-        metadata = Metadata.unpack(header.metadata, info.shape[2], header.depth, limits)
+    if metadata := kind_of(header).metadata(header, limits):
         sizes = {name: len(getattr(metadata, name)) for name in ("profile", "exif", "xmp")}
         picture = {"mode": metadata.mode_of(info.shape[2]), "depth": header.depth, "metadata": sizes}
     return {
@@ -67,25 +66,39 @@ def _report(facts: dict[str, Any]) -> list[str]:
     if facts["partial"]:
         rows["channels"] += ", and a partial frame, which cannot be verified"
     lines = [f"{name:<9} {value}" for name, value in rows.items()]
-    lines += ["", "  k  channel       bytes      cut at     share  cumulative"]
+    return [*lines, "", *_table(facts)]
+
+
+def _table(facts: dict[str, Any]) -> list[str]:
+    lines = ["  k  channel       bytes      cut at     share  cumulative"]
     end, total = facts["header_size"], 0.0
     for k, channel in enumerate(facts["channels"], 1):
-        end, total = end + channel["size"], min(total + channel["share"], 1)
-        row = f"{k:3} {channel['id']:8} {channel['size']:11,} {end:11,} {channel['share']:9.4%} {total:11.1%}"
+        end, total = end + channel["size"], total + channel["share"]
+        share = _percent(channel["share"], _decimals_for_two_digits(channel["share"]))
+        # In a whole stream, the last channels' small shares say closely how much the others hold.
+        cumulative = _percent(total, int(total >= 0.99 and len(facts["channels"]) == facts["model_channels"]))
+        row = f"{k:3} {channel['id']:8} {channel['size']:11,} {end:11,} {share:>9} {cumulative:>11}"
         lines.append(row if channel["verified"] else f"{row}  partial")
-    return lines
+    return [*lines, "", "A stream stores each share only roughly, so these figures are short and rounded down."]
+
+
+def _decimals_for_two_digits(share: float) -> int:
+    return max(0, 1 - floor(log10(100 * share))) if share > _ROUNDING_ERROR else 0
+
+
+def _percent(share: float, decimals: int) -> str:
+    """Rounded down, so that printed shares never add up to more than the whole."""
+    return f"{floor((share + _ROUNDING_ERROR) * 10 ** (decimals + 2)) / 10**decimals:.{decimals}f}%"
 
 
 def models(parser: ArgumentParser) -> Handler:
     """List the installed models, with their settings."""
 
     def run(arguments: Namespace) -> None:
-        from codec.registry import model_class
-
-        names = codec.models()
+        names = registry.models()
         for name in names:
             try:
-                model = model_class(name)
+                model = registry.model_class(name)
                 summary = (model.__doc__ or "").strip().partition("\n")[0]
                 summary += f" Settings: {', '.join(model.settings)}." if model.settings else ""
             except CodecError as error:

@@ -1,15 +1,20 @@
 """Arguments that several commands share, plugins' commands included."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
 from dataclasses import fields
 
 from codec.limits import DEFAULT_LIMITS, Limits
+
+Handler = Callable[[Namespace], int | None]
+"""Runs a command, and returns its exit code or None for 0."""
 
 _LIMITS = {
     "pixels": "pixels in a picture",
     "channels": "channels in a stream",
     "metadata": "bytes of profile, EXIF and XMP",
     "weights": "bytes of weights in a stream",
+    "memory": "bytes of memory that a model expects to use",
 }
 
 
