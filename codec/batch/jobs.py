@@ -1,104 +1,137 @@
-"""The plan of a batch, and the work on one of its files."""
+"""The work on one file of a batch."""
 
-import errno
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 
-from codec.batch.locations import Stored
-from codec.batch.operations import Operation
+from codec.batch.locations import Stored, UnwritableError
+from codec.batch.operations import Operation, Product
+from codec.batch.record import Receipt, digest, file_digest
 from codec.errors import CodecError
-from codec.support.files import UNFINISHED, is_hidden
+from codec.support.readers import EVERYONE, Readers, common
 
-_NO_MORE_WRITING = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
+
+class Replace(Enum):
+    """Which of the files in the output folder may be replaced."""
+
+    NOTHING = auto()
+    STALE = auto()
+    """Those that a batch wrote, that nobody has changed since, and that are out of date."""
+    EVERYTHING = auto()
+
+
+class Status(Enum):
+    WRITTEN = auto()
+    KEPT = auto()
+    STALE = auto()
+    FAILED = auto()
+    HOPELESS = auto()
+    """It failed, and so would the other files."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What all the jobs share."""
+
+    operation: Operation
+    recipe: str
+    """A digest of all that decides an output, besides its source."""
+    source: Stored
+    output: Stored
+    replace: Replace
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A name in the output folder, and what was known of it when the batch began."""
+
+    name: str
+    occupied: bool
+    receipt: Receipt | None
 
 
 @dataclass(frozen=True)
 class Outcome:
-    message: str = ""
-    failed: bool = False
-    hopeless: bool = False
-    """Whether the other files would fail in the same way."""
+    status: Status
+    messages: tuple[str, ...] = ()
+    entry: tuple[str, Receipt, Readers] | None = None
+    """For the record."""
+    bytes_in: int = 0
+    bytes_out: int = 0
 
 
 @dataclass(frozen=True)
 class Job:
-    operation: Operation
-    source: Stored
-    outputs: Mapping[str, Stored]
+    batch: Batch
+    name: str
+    slots: Mapping[str, Slot]
     """By the suffix of the product."""
-    overwrite: bool
+    visitors: Readers = EVERYONE
+    """Who may enter the folders that hold the source."""
+
+    @property
+    def source(self) -> Stored:
+        return self.batch.source / self.name
 
     def __call__(self) -> Outcome:
         try:
-            product = self.operation.run(self.source)
-            output = self.outputs[product.suffix]
-            if not _holds(output, product.data):  # a cluster repeats the jobs of a worker that it has lost
-                output.write(product.data, self.overwrite)
+            return self._run()
         except CodecError as error:
-            hopeless = getattr(error.__cause__, "errno", None) in _NO_MORE_WRITING
-            return Outcome(str(error), failed=True, hopeless=hopeless)
+            return Outcome(Status.HOPELESS if isinstance(error, UnwritableError) else Status.FAILED, (str(error),))
         except Exception as error:  # whatever one file does, the rest go on
-            return Outcome(repr(error), failed=True)
-        return Outcome(product.warning)
+            return Outcome(Status.FAILED, (repr(error),))
+
+    def _run(self) -> Outcome:
+        source = self.source
+        with source.open() as file:
+            # Contents decide, since copying and restoring files changes their times, or fails to.
+            origin = Receipt(self.name, file_digest(file), self.batch.recipe, "")
+            if self.batch.replace is not Replace.EVERYTHING and self._is_vouched_for(origin):
+                return Outcome(Status.KEPT)
+            size = file.tell()
+            file.seek(0)
+            readers = common([self.visitors, source.readers()])
+            product = self.batch.operation.convert(file)
+        outcome = self._deliver(product, origin._replace(output=digest(product.data)), readers)
+        return replace(outcome, bytes_in=size, bytes_out=len(product.data))
+
+    def _is_vouched_for(self, origin: Receipt) -> bool:
+        return any(
+            slot.receipt and slot.receipt._replace(output="") == origin and slot.receipt.output == self._found(slot)
+            for slot in self.slots.values()
+        )
+
+    def _found(self, slot: Slot) -> str | None:
+        """The digest of what is there now."""
+        output = self.batch.output / slot.name
+        if not output.exists():
+            return None
+        with output.open() as file:
+            return file_digest(file)
+
+    def _deliver(self, product: Product, receipt: Receipt, readers: Readers) -> Outcome:
+        slot = self.slots[product.suffix]
+        output, overwrite = self.batch.output / slot.name, self.batch.replace is Replace.EVERYTHING
+        written = Outcome(Status.WRITTEN, product.warnings, (slot.name, receipt, readers))
+        found = None if overwrite else self._found(slot)
+        if found == receipt.output:  # if the name was free, a cluster is repeating the job of a worker that it lost
+            return replace(written, status=Status.KEPT) if slot.occupied else written
+        if found:
+            is_ours = slot.receipt and (slot.receipt.source_name, slot.receipt.output) == (self.name, found)
+            earlier = slot.receipt if is_ours else None
+            if not (earlier and self.batch.replace is Replace.STALE):
+                return Outcome(Status.STALE, (f"{output} is stale{_why_stale(earlier, receipt)}",))
+        output.write(product.data, overwrite or bool(found), readers)
+        return written
 
 
-def _holds(location: Stored, data: bytes) -> bool:
-    if not location.exists():
-        return False
-    with location.open() as file:
-        return file.read(len(data) + 1) == data
+def prepare(operation: Operation) -> tuple[set[str] | None, str]:
+    """Load what the operation needs in a worker. Gives its `batch_suffixes`, and the digest of its recipe."""
+    return operation.batch_suffixes(), digest(repr(operation.recipe(file_digest)).encode())
 
 
-@dataclass
-class Plan:
-    jobs: list[Job] = field(default_factory=list)
-    kept: int = 0
-    """Files whose output is there already. Outputs appear whole, so this is all that resuming needs."""
-    ignored: Counter[str] = field(default_factory=Counter)
-    """The suffixes of the files that the operation does not take."""
-
-
-def list_sources(source: Stored, output: Stored) -> list[str]:
-    """The visible files of `source`, less any that are in an output folder inside it.
-
-    ".." counts as hidden, so an archive's names cannot lead out of the output folder.
-    """
-    names = sorted(name for name in source.files() if not is_hidden(PurePosixPath(name)))
-    outer, inner = PurePosixPath(source.identity()), PurePosixPath(output.identity())
-    if outer not in inner.parents:
-        return names
-    return [name for name in names if inner not in (outer / name).parents]
-
-
-def plan_batch(
-    operation: Operation, source: Stored, names: Sequence[str], suffixes: set[str], output: Stored, overwrite: bool
-) -> Plan:
-    taken = {name for name in names if PurePosixPath(name).suffix.lower() in suffixes}
-    if not taken:
-        raise CodecError(f"{source} holds no file that this command takes")
-    plan = Plan(ignored=Counter(PurePosixPath(name).suffix.lower() for name in names if name not in taken))
-    sources = {(source / name).identity() for name in taken}
-    existing = set(output.files()) if output.is_folder() else set()
-    claimed: dict[str, str] = {}
-    for name in sorted(taken):
-        outputs = operation.output_names(name, taken)
-        for relative in outputs.values():
-            if (output / relative).identity() in sources:
-                raise CodecError(f"{output / relative} is a source, and is never replaced; choose another folder")
-            if claimed.setdefault(relative, name) != name:
-                raise CodecError(f"{claimed[relative]} and {name} would both be written as {relative}; rename one")
-        if overwrite or existing.isdisjoint(outputs.values()):
-            located = {suffix: output / relative for suffix, relative in outputs.items()}
-            plan.jobs.append(Job(operation, source / name, located, overwrite))
-        else:
-            plan.kept += 1
-    return plan
-
-
-def remove_unfinished(output: Stored) -> None:
-    """Clear away what killed processes were writing."""
-    for name in output.files() if output.is_folder() else ():
-        if PurePosixPath(name).match(UNFINISHED):
-            (output / name).remove()
+def _why_stale(earlier: Receipt | None, wanted: Receipt) -> str:
+    if earlier is None:  # it may be someone's original, so no option that would replace it is advised
+        return ", or is some other file: this command gives other bytes; move it away, or name another folder"
+    cause = "the source has" if earlier.source != wanted.source else "the target, options or weights have"
+    return f": {cause} changed since it was written; --update replaces it"

@@ -1,9 +1,11 @@
-"""Processes that run jobs: on this machine, or on a Dask cluster."""
+"""Processes that run jobs on this machine."""
 
 import gc
 import multiprocessing
 import os
 import signal
+import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -17,8 +19,7 @@ from codec.support.threads import THREADS_VARIABLE, thread_count
 Task = TypeVar("Task", bound=Callable[[], Any])
 
 _THREAD_VARIABLES = (THREADS_VARIABLE, "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-_CONNECT_SECONDS = 10
-_TASKS_IN_FLIGHT = 4096  # enough for any cluster, and a million files do not swamp its scheduler
+_PR_SET_PDEATHSIG = 1
 
 
 class Workers(Protocol):
@@ -31,14 +32,14 @@ class Workers(Protocol):
     def close(self) -> None: ...
 
 
-def _attempt(task: Callable[[], Any]) -> Any:
+def attempt(task: Callable[[], Any]) -> Any:
     try:
         return task()
     except CodecError as error:
         return error
 
 
-def _first_answer(answers: Iterable[tuple[Any, Any]]) -> Any:
+def first_answer(answers: Iterable[tuple[Any, Any]]) -> Any:
     (_, answer), *_ = answers
     if isinstance(answer, CodecError):
         raise answer
@@ -46,7 +47,12 @@ def _first_answer(answers: Iterable[tuple[Any, Any]]) -> Any:
 
 
 class LocalWorkers:
-    """Unlike the standard library's pools, these outlive a worker's crash and do not outlive their parent."""
+    """A pool that outlives a worker's crash, and whose workers do not outlive their parent.
+
+    loky and the standard library's pools do neither. One crash fails every pending task without saying which was at
+    fault, and nothing stops a busy worker when its parent is killed. Threads would share a crash, and would take
+    turns at the Python that surrounds the kernels.
+    """
 
     def __init__(self, count: int) -> None:
         self._threads = max(1, thread_count() // count)
@@ -80,7 +86,7 @@ class LocalWorkers:
             yield task, result
 
     def ask(self, question: Callable[[], Any]) -> Any:
-        return _first_answer(self.run([question] * len(self._processes)))  # so that all load the model side by side
+        return first_answer(self.run([question] * len(self._processes)))  # so that all load the model side by side
 
     def close(self) -> None:
         for process in self._processes.values():
@@ -89,7 +95,7 @@ class LocalWorkers:
             self._stop(connection)
 
     def _start(self) -> Connection:
-        context = multiprocessing.get_context("spawn")
+        context: Any = multiprocessing.get_context("fork" if _can_fork() else "spawn")
         ours, theirs = context.Pipe()
         self._processes[ours] = context.Process(target=_serve, args=(theirs, self._threads))
         self._processes[ours].start()
@@ -103,62 +109,32 @@ class LocalWorkers:
         return signal.Signals(-process.exitcode).name if process.exitcode < 0 else f"exit code {process.exitcode}"
 
 
+def _can_fork() -> bool:
+    """A fork saves starting Python again. It is safe until there are threads, which numerical libraries also start."""
+    return sys.platform == "linux" and threading.active_count() == 1 and "numpy" not in sys.modules
+
+
 def _serve(connection: Connection, threads: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C ends
+    _end_with_parent()
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))  # before numpy and torch are imported
     collect_garbage_seldom()
     with suppress(EOFError, ConnectionError):
         while True:
-            connection.send(_attempt(connection.recv()))
+            connection.send(attempt(connection.recv()))
             gc.collect(0)  # a failed job's traceback holds its picture in a cycle
 
 
-class ClusterWorkers:
-    def __init__(self, address: str) -> None:
-        try:
-            import distributed
-        except ImportError as error:
-            raise CodecError("--scheduler needs Dask: install this package with its extra, [cluster]") from error
-        try:
-            self._client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise CodecError(f"cannot reach a Dask scheduler at {address}: {error}") from error
+def _end_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
 
-    @property
-    def count(self) -> int:
-        return len(self._client.nthreads())
+    def watch() -> None:
+        parent.join()
+        os._exit(1)
 
-    def run(self, tasks: Iterable[Task]) -> Iterator[tuple[Task, Any]]:
-        from distributed import KilledWorker, as_completed
+    threading.Thread(target=watch, daemon=True).start()
+    if sys.platform == "linux":  # the thread has to wait for any call that holds the interpreter's lock; Linux need not
+        import ctypes
 
-        waiting = iter(tasks)
-        submitted: dict[Any, Task] = {}
-        finishing = as_completed(loop=self._client.loop)
-
-        def submit(count: int) -> None:
-            for task in islice(waiting, count):
-                future = self._client.submit(_attempt_on_cluster, task, pure=False)
-                submitted[future] = task
-                finishing.add(future)
-
-        submit(_TASKS_IN_FLIGHT)
-        for future in finishing:
-            try:
-                result = future.result()
-            except KilledWorker:
-                result = CodecError("every worker that tried it died; they may have run out of memory")
-            except Exception as error:
-                raise CodecError(f"the cluster failed: {error!r}") from error
-            submit(1)
-            yield submitted.pop(future), result
-
-    def ask(self, question: Callable[[], Any]) -> Any:
-        return _first_answer(self.run([question]))
-
-    def close(self) -> None:
-        self._client.close()
-
-
-def _attempt_on_cluster(task: Callable[[], Any]) -> Any:
-    os.environ.setdefault(THREADS_VARIABLE, "1")  # Dask already runs a task on each core
-    return _attempt(task)
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))

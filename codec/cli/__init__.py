@@ -7,16 +7,19 @@ line of its docstring is its help. Its module imports nothing heavy at the top, 
 import argparse
 import os
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
 from typing import NoReturn
 
 from codec.batch import collect_garbage_seldom
+from codec.batch.notices import warnings_to
+from codec.cli.options import Handler
 from codec.cli.terminal import tell
 from codec.errors import CodecError
+from codec.registry import commands
 
-Handler = Callable[[argparse.Namespace], int | None]
 Command = Callable[[argparse.ArgumentParser], Handler]
 
 _MODULES = {
@@ -46,7 +49,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = arguments or ["--help"]
     try:
         parsed = build_parser(arguments[0]).parse_args(arguments)
-        status = parsed.handler(parsed)
+        with warnings.catch_warnings(), warnings_to(lambda message: tell(f"codec: {message}")):
+            status = parsed.handler(parsed)
         sys.stdout.flush()
         return status or 0
     except CodecError as error:
@@ -76,8 +80,6 @@ def build_parser(wanted: str = "") -> argparse.ArgumentParser:
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     loaders: dict[str, Callable[[], Command]] = {name: partial(_built_in, name) for name in _MODULES}
     if wanted not in loaders:
-        from codec.registry import commands
-
         loaders |= {name: load for name, load in commands().items() if name not in loaders}
     for name in [wanted] if wanted in loaders else loaders:
         try:

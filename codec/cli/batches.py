@@ -2,62 +2,115 @@
 
 import sys
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
 
-from codec.batch.jobs import Job, Outcome, Plan, list_sources, plan_batch, remove_unfinished
+from codec.batch.jobs import Batch, Job, Outcome, Replace, Status, prepare
 from codec.batch.locations import Stored, locate
-from codec.batch.operations import Operation
-from codec.batch.workers import ClusterWorkers, LocalWorkers, Workers
+from codec.batch.operations import Encode, Operation
+from codec.batch.planning import list_outputs, list_sources, plan_jobs, remove_unfinished, suffix_of
+from codec.batch.record import Record
+from codec.batch.workers import LocalWorkers, Workers
 from codec.cli.terminal import tell
 from codec.errors import CodecError
+from codec.registry import model_for_suffix
 from codec.support.progress import progress_bar
 from codec.support.threads import thread_count
 
 
+@dataclass
+class _Tally:
+    left_out: Counter[str]
+    """The suffixes of the files that the operation does not take."""
+    statuses: Counter[Status] = field(default_factory=Counter)
+    bytes_in: int = 0
+    bytes_out: int = 0
+
+    @property
+    def is_clean(self) -> bool:
+        return not (self.statuses[Status.FAILED] or self.statuses[Status.STALE])
+
+    def add(self, outcome: Outcome) -> None:
+        self.statuses[outcome.status] += 1
+        if outcome.status is Status.WRITTEN:
+            self.bytes_in += outcome.bytes_in
+            self.bytes_out += outcome.bytes_out
+
+    def __str__(self) -> str:
+        parts = [f"{self.statuses[Status.WRITTEN]:,} written"]
+        if self.statuses[Status.WRITTEN]:
+            parts[0] += f" ({self.bytes_in:,} bytes in, {self.bytes_out:,} bytes out)"
+        words = {Status.FAILED: "failed", Status.STALE: "stale", Status.KEPT: "already there and up to date"}
+        parts += [f"{self.statuses[status]:,} {word}" for status, word in words.items() if self.statuses[status]]
+        if self.left_out:
+            kinds = ", ".join(suffix or "no suffix" for suffix, _ in self.left_out.most_common(5))
+            parts.append(f"{self.left_out.total():,} of other kinds left out ({kinds})")
+        return ", ".join(parts)
+
+
 def convert_folder(operation: Operation, source: Stored, arguments: Namespace) -> int | None:
     """The batch's exit code, or None if the model takes the whole folder as one source."""
-    output = locate(arguments.output or "-")
-    names = list_sources(source, output) if isinstance(output, Stored) else []
-    count = max(1, min(arguments.workers or thread_count(), len(names)))
-    workers = ClusterWorkers(arguments.scheduler) if arguments.scheduler else LocalWorkers(count)
-    with closing(workers):
-        if isinstance(workers, ClusterWorkers) and not workers.count:
-            tell("codec: waiting for a worker to join the cluster")
-        suffixes = workers.ask(operation.batch_suffixes)  # so this process need not load the model
+    given = locate(arguments.output or "-")
+    output = given if isinstance(given, Stored) else None
+    names = list_sources(source, output)
+    with closing(_start_workers(arguments, len(names) if output else 1)) as workers:
+        suffixes, recipe = workers.ask(partial(prepare, operation))  # so this process need not load the model
         if suffixes is None:
             return None
-        if not isinstance(output, Stored) or output.exists():
-            raise CodecError(f"{source} is a folder, so -o must name a folder too")
-        plan = plan_batch(operation, source, names, suffixes, output, arguments.overwrite)
-        failures = _run(workers, plan.jobs, sys.stderr.isatty() and not arguments.quiet)
-    remove_unfinished(output)
-    if failures or not arguments.quiet:
-        tell(f"{output}: {_summary(plan, failures)}")
-    return int(failures > 0)
+        taken = [name for name in names if suffix_of(name) in suffixes]
+        tally = _Tally(Counter(suffix for suffix in map(suffix_of, names) if suffix not in suffixes))
+        hint = _hint(operation, tally.left_out)
+        if output is None or output.exists():
+            raise CodecError(f"{source} is a folder, so -o must name a folder too{hint and f'; {hint}'}")
+        if not taken:
+            raise CodecError(f"{source} holds no file that this command takes{hint and f'; {hint}'}")
+        replace = Replace.EVERYTHING if arguments.overwrite else Replace.STALE if arguments.update else Replace.NOTHING
+        present = list_outputs(output)
+        record = Record(output, present)
+        jobs = plan_jobs(Batch(operation, recipe, source, output, replace), taken, present, record.receipts)
+        if hint:
+            tell(f"codec: {source}: {hint}")
+        try:
+            _run(workers, jobs, record, tally, sys.stderr.isatty() and not arguments.quiet)
+        finally:
+            record.save()
+    remove_unfinished(output, list_outputs(output) if arguments.scheduler or not tally.is_clean else present)
+    if not (tally.is_clean and arguments.quiet):
+        tell(f"{output}: {tally}")
+    return int(not tally.is_clean)
 
 
-def _run(workers: Workers, jobs: Sequence[Job], progress: bool) -> int:
-    failures = 0
+def _start_workers(arguments: Namespace, files: int) -> Workers:
+    if not arguments.scheduler:
+        return LocalWorkers(max(1, min(arguments.workers or thread_count(), files)))
+    from codec.batch.cluster import ClusterWorkers
+
+    workers = ClusterWorkers(arguments.scheduler)
+    if not workers.count:
+        tell("codec: waiting for a worker to join the cluster")
+    return workers
+
+
+def _hint(operation: Operation, left_out: Counter[str]) -> str:
+    """Names the model that the user may have meant."""
+    for suffix in left_out if isinstance(operation, Encode) else ():
+        if model := model_for_suffix(suffix):
+            return f"its {suffix} file suggests --model {model}"
+    return ""
+
+
+def _run(workers: Workers, jobs: Sequence[Job], record: Record, tally: _Tally, progress: bool) -> None:
     with progress_bar("files", len(jobs), progress) as update:
         for done, (job, result) in enumerate(workers.run(jobs), 1):
-            outcome = Outcome(str(result), failed=True) if isinstance(result, CodecError) else result
-            if outcome.hopeless:
-                raise CodecError(f"{outcome.message}; the same command will go on from here")
-            if outcome.message:
-                tell(f"codec: {job.source}: {outcome.message}")
-            failures += outcome.failed
+            outcome = Outcome(Status.FAILED, (str(result),)) if isinstance(result, CodecError) else result
+            if outcome.status is Status.HOPELESS:
+                raise CodecError(f"{outcome.messages[0]}; once that is put right, the same command goes on from here")
+            if outcome.entry:
+                record.add(*outcome.entry)
+            for message in outcome.messages:
+                tell(f"codec: {job.source}: {message}")
+            tally.add(outcome)
             update(done, f"{done:,} of {len(jobs):,}")
-    return failures
-
-
-def _summary(plan: Plan, failures: int) -> str:
-    parts = [f"{len(plan.jobs) - failures:,} written"]
-    if failures:
-        parts.append(f"{failures:,} failed")
-    if plan.kept:
-        parts.append(f"{plan.kept:,} already there and kept (--overwrite replaces them)")
-    if plan.ignored:
-        kinds = ", ".join(suffix or "no suffix" for suffix, _ in plan.ignored.most_common(5))
-        parts.append(f"{plan.ignored.total():,} of other kinds left out ({kinds})")
-    return ", ".join(parts)

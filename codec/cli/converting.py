@@ -2,27 +2,27 @@
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath
 from typing import Any
 
 from codec.batch.locations import Location, Stored, locate
 from codec.batch.operations import SUFFIX, Decode, Encode, Operation, Truncate
-from codec.cli import Handler
-from codec.cli.options import add_limits, add_output, add_settings, add_weights, limits_of, positive
+from codec.cli.options import Handler, add_limits, add_output, add_settings, add_weights, limits_of, positive
+from codec.cli.outputs import check_output, given_output, output_for
 from codec.cli.terminal import tell
 from codec.errors import CodecError
-from codec.support.files import already_exists
+from codec.registry import default_model
 from codec.targets import Target
 
 
 def encode(parser: ArgumentParser) -> Handler:
-    """Compress a picture, a material or a folder of pictures.
+    """Compress a picture, a folder of pictures, or the data that another model takes.
 
     With no target, the stream holds every channel, and can be cut to any size later.
     """
     _add_paths(parser, "a picture", f"by default, the source's name with the suffix {SUFFIX}")
     _add_targets(parser, required=False).add_argument("--psnr", type=float, metavar="DB", help="at least this PSNR")
-    parser.add_argument("--model", default="image", help="one of `codec models` (default: image)")
+    parser.add_argument("--model", default=default_model(), help="one of `codec models` (default: %(default)s)")
     add_weights(parser)
     parser.add_argument("--metric", default="mse", help="what channels are ranked by: mse (default) or perceptual")
     parser.add_argument("--frame", type=int, metavar="N", help="the frame or page to take, from 0")
@@ -33,9 +33,8 @@ def encode(parser: ArgumentParser) -> Handler:
     def run(arguments: Namespace) -> int:
         options = asdict(Target(arguments.k, arguments.max_bytes, arguments.bpp, arguments.psnr))
         options |= {name: getattr(arguments, name) for name in ("metric", "frame", "keep_metadata")}
-        operation = Encode(
-            limits_of(arguments), options, arguments.model, _absolute(arguments.weights), dict(arguments.settings)
-        )
+        options["weights"] = _absolute(arguments.weights)
+        operation = Encode(limits_of(arguments), options, arguments.model, dict(arguments.settings))
         return _convert(operation, arguments, replace(operation, options=options | {"progress": not arguments.quiet}))
 
     return run
@@ -44,25 +43,20 @@ def encode(parser: ArgumentParser) -> Handler:
 def decode(parser: ArgumentParser) -> Handler:
     """Turn a stream, any start of one, or a folder of them into pictures.
 
-    PNG and TIFF files keep 16 bits.
+    PNG and TIFF files keep 16 bits. An array that is no picture is written as .npy.
     """
     _add_paths(parser, "a stream", "its suffix names the format; by default, a .png beside the source")
     parser.add_argument("-k", "--k", type=int, metavar="N", help="read only the first N channels")
     parser.add_argument("--format", metavar="SUFFIX", help="png, tif, jpg and so on, for a folder or standard output")
+    parser.add_argument("--quality", type=int, metavar="N", help="of a JPEG, WebP or AVIF file, 0 to 100 (default: 95)")
     add_weights(parser)
     parser.add_argument("--salvage", action="store_true", help="decode a damaged stream up to the damage")
     _add_batches_and_limits(parser)
 
     def run(arguments: Namespace) -> int:
-        from codec.pictures.writing import format_for
-
-        suffix = arguments.format and "." + arguments.format.lower().removeprefix(".")
-        if not suffix and arguments.output and not locate(arguments.source).is_folder():
-            suffix = None if _names_folder(arguments.output) else PurePosixPath(arguments.output).suffix
-        if suffix:
-            format_for(suffix)
         options = {"k": Target(arguments.k).k, "weights": _absolute(arguments.weights), "salvage": arguments.salvage}
-        return _convert(Decode(limits_of(arguments), options, suffix), arguments)
+        operation = Decode(limits_of(arguments), options, _suffix_to_decode_to(arguments), arguments.quality)
+        return _convert(operation, arguments)
 
     return run
 
@@ -96,7 +90,9 @@ def _add_targets(parser: ArgumentParser, required: bool) -> Any:
 
 
 def _add_batches_and_limits(parser: ArgumentParser) -> None:
-    group = parser.add_argument_group("folders").add_mutually_exclusive_group()
+    folders = parser.add_argument_group("folders")
+    folders.add_argument("--update", action="store_true", help="replace the stale outputs of an earlier batch")
+    group = folders.add_mutually_exclusive_group()
     group.add_argument("-j", "--workers", type=positive, metavar="N", help="processes to use (default: one a core)")
     group.add_argument("--scheduler", metavar="ADDRESS", help="run on the Dask cluster with this scheduler")
     add_limits(parser)
@@ -106,8 +102,13 @@ def _absolute(path: str | None) -> str | None:
     return path and str(Path(path).absolute())
 
 
-def _names_folder(name: str) -> bool:
-    return name.endswith("/") or locate(name).is_folder()
+def _suffix_to_decode_to(arguments: Namespace) -> str | None:
+    if arguments.format:
+        return "." + arguments.format.lower().removeprefix(".")
+    output = given_output(arguments.output)
+    if not isinstance(output, Stored) or output.names_folder() or locate(arguments.source).is_folder():
+        return None
+    return PurePath(output.split()[1]).suffix.lower() or None
 
 
 def _convert(operation: Operation, arguments: Namespace, alone: Operation | None = None) -> int:
@@ -118,39 +119,24 @@ def _convert(operation: Operation, arguments: Namespace, alone: Operation | None
 
         if (status := convert_folder(operation, source, arguments)) is not None:
             return status
+    if arguments.update:
+        raise CodecError("--update is for a batch of files, of which a record is kept")
     _convert_one(alone or operation, source, arguments)
     return 0
 
 
 def _convert_one(operation: Operation, source: Location, arguments: Namespace) -> None:
     def checked_output(suffix: str) -> Location:
-        output = _output_for(source, arguments.output, suffix)
-        if isinstance(output, Stored) and isinstance(source, Stored) and output.identity() == source.identity():
-            raise CodecError(f"{output} is the source, which is never replaced; name another file with -o")
-        if output.exists() and not arguments.overwrite:
-            raise already_exists(output)
+        output = output_for(source, given_output(arguments.output), suffix)
+        check_output(source, output, arguments.overwrite)
         return output
 
     if not isinstance(operation, Decode):  # a fit takes minutes: refuse first
         checked_output(SUFFIX)
     product = operation.run(source)
     output = checked_output(product.suffix)
-    output.write(product.data, arguments.overwrite)
-    if product.warning:
-        tell(f"codec: {source}: {product.warning}")
+    output.write(product.data, arguments.overwrite, source.readers())
+    for warning in product.warnings:
+        tell(f"codec: {source}: {warning}")
     if isinstance(output, Stored) and not arguments.quiet:
         tell(f"{output}: {len(product.data):,} bytes")
-
-
-def _output_for(source: Location, given: str | None, suffix: str) -> Location:
-    if given is not None and not _names_folder(given):
-        return locate(given)
-    if not isinstance(source, Stored):
-        if given is not None:
-            raise CodecError(f"standard input has no name to give a file in {given}; name the file with -o")
-        return source
-    folder, slash, name = source.name.rstrip("/").rpartition("/")
-    if name in ("", ".", ".."):
-        raise CodecError(f"{source} has no name to give the output; name a file with -o")
-    name = PurePosixPath(name).stem.removesuffix(suffix) + suffix
-    return locate(folder + slash + name if given is None else f"{given.rstrip('/')}/{name}")

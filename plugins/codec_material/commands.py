@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import codec
 from codec.cli.options import add_limits, add_output, limits_of, positive
-from codec.support.files import already_exists, write_atomically
+from codec.cli.outputs import check_paths
+from codec.support.files import write_atomically
+from codec.support.readers import Readers
 
 if TYPE_CHECKING:
     from codec_material.material import Material
@@ -35,7 +37,7 @@ def render(parser: ArgumentParser) -> Callable[[Namespace], None]:
             data = drawing.sweep_file(material, arguments.light, arguments.view, arguments.sweep, output.suffix)
         else:
             data = drawing.still_file(material, arguments.light, arguments.view, output.suffix)
-        write_atomically(output, data, overwrite=arguments.overwrite)
+        _write(arguments, output, data)
 
     return run
 
@@ -52,7 +54,7 @@ def view(parser: ArgumentParser) -> Callable[[Namespace], None]:
         output = _output(arguments, ".html")
         material = _material(arguments)
         html = page(material, Path(arguments.stream).name, shrink=math.ceil(max(material.shape[:2]) / arguments.size))
-        write_atomically(output, html.encode(errors="replace"), overwrite=arguments.overwrite)
+        _write(arguments, output, html.encode(errors="replace"))
 
     return run
 
@@ -67,11 +69,12 @@ def _add_stream(parser: ArgumentParser, output_help: str) -> None:
 def _output(arguments: Namespace, suffix: str) -> Path:
     stream = Path(arguments.stream)
     output = Path(arguments.output) if arguments.output else stream.parent / (stream.stem + suffix)
-    if output.resolve() == stream.resolve():
-        raise codec.CodecError(f"writing {output} would destroy the stream; name another file with -o")
-    if output.is_file() and not arguments.overwrite:
-        raise already_exists(output)
+    check_paths(stream, output, arguments.overwrite)
     return output
+
+
+def _write(arguments: Namespace, output: Path, data: bytes) -> None:
+    write_atomically(output, data, overwrite=arguments.overwrite, readers=Readers.of(arguments.stream))
 
 
 def _material(arguments: Namespace) -> Material:

@@ -67,12 +67,13 @@ def test_a_sweep_goes_round_anticlockwise(run, suffix):
     [
         ("render absent.shc", "cannot read absent.shc"),
         ("render dome.shc -o hdr.shc", "already exists"),
-        ("view dome.shc -o dome.shc --overwrite", "would destroy the stream"),
+        ("view dome.shc -o dome.shc --overwrite", "is the source"),
         ("view picture.shc", "is not a material"),
         ("render dome.shc --light 0 0 0", "light is zero"),
         ("render dome.shc --sweep 4 -o a.jpg", "an animation is one of"),
         ("render dome.shc --sweep 99999", "may have 3600 frames"),
-        ("decode dome.shc", "material"),
+        ("decode dome.shc", "try `codec render`"),
+        ("decode dome.shc -o dome.png", "try `codec render`"),
     ],
 )
 def test_mistakes_are_named_and_lose_nothing(run, rti_stream, line, cause):
@@ -80,3 +81,11 @@ def test_mistakes_are_named_and_lose_nothing(run, rti_stream, line, cause):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert cause in run(line, status=1).err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_what_is_drawn_is_as_private_as_the_stream(run):
+    Path("dome.shc").chmod(0o600)
+    run("render dome.shc")
+    run("view dome.shc")
+    assert [Path(name).stat().st_mode & 0o777 for name in ("dome.png", "dome.html")] == [0o600, 0o600]
+    assert "may be the original" in run("render dome.shc", status=1).err

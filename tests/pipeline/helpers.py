@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageCms
 
+from codec.batch.record import RECORD
+
 ROOT = Path(__file__).resolve().parents[2]
 TOYS = Path(__file__).with_name("toys")
 CODEC = [sys.executable, "-m", "codec"]
@@ -32,6 +34,11 @@ def with_disc(pixels):
 
 def tree(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def outputs(folder):
+    """A batch's output folder, without its record."""
+    return {name: contents for name, contents in tree(Path(folder)).items() if name != RECORD}
 
 
 def environment(**variables):

@@ -1,5 +1,6 @@
 import io
 import json
+import ntpath
 import os
 import subprocess
 import sys
@@ -12,7 +13,9 @@ import pytest
 from PIL import Image
 
 import codec
-from pipeline.helpers import CODEC, PROFILE, environment, saved, tree
+from codec.batch.locations import Local
+from codec.cli.outputs import output_for
+from pipeline.helpers import CODEC, PROFILE, environment, psnr, saved, tree
 
 
 @pytest.fixture
@@ -95,6 +98,10 @@ def test_inspect_describes_a_cut_stream(run, stream):
         ("decode damaged.shc", 1, "damaged"),
         ("decode whole.shc -o out.txt", 1, "no picture format"),
         ("decode whole.shc -o photo.png", 1, "--overwrite"),
+        ("decode whole.shc --quality 50", 1, "--quality needs a format"),
+        ("decode whole.shc -o out.png --quality 50", 1, "no quality setting"),
+        ("decode whole.shc -o out.jpg --quality 101", 1, "0 to 100"),
+        ("decode whole.shc --update", 1, "for a batch"),
         ("inspect damaged.shc", 1, "damaged"),
         ("inspect .", 1, "Is a directory"),
         ("truncate whole.shc -o cut.shc", 2, "required"),
@@ -109,6 +116,48 @@ def test_an_error_is_one_line_and_changes_nothing(run, files, tmp_path, line, st
     assert (result.status, result.out) == (status, b"")
     assert cause in result.err and result.err.count("\n") == 1
     assert tree(tmp_path) == files
+
+
+@pytest.mark.parametrize("line", ["photo.shc", "photo.png.shc", "photo.shc -o .", "photo.shc -o photo.png"])
+def test_replacing_an_original_is_never_advised(run, files, stream, line):
+    Path(line.split()[0]).write_bytes(stream)
+    result = run(f"decode {line}")
+    assert result.status == 1 and "may be the original" in result.err and "--overwrite" not in result.err
+    assert Path("photo.png").read_bytes() == files["photo.png"]
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "webp", "avif"])
+def test_quality_trades_bytes_for_error(run, files, stream, suffix):
+    rough, fine = (run(f"decode whole.shc -o - --format {suffix} --quality {quality}").out for quality in (20, 90))
+    assert 2 * len(rough) < len(fine)
+    decoded = codec.decode(stream)
+    assert psnr(Image.open(io.BytesIO(rough)), decoded) + 2 < psnr(Image.open(io.BytesIO(fine)), decoded)
+
+
+def test_a_picture_can_be_decoded_to_an_array(run, files, stream):
+    assert run("decode whole.shc -o whole.npy").status == 0
+    assert np.array_equal(np.load("whole.npy"), codec.decode(stream))
+
+
+def test_a_warning_is_one_line_that_names_the_file(run, photo):
+    Path("narrow.png").write_bytes(saved(photo[:, :7], "PNG"))
+    result = run("encode narrow.png --model planes -q")
+    assert (result.status, result.err) == (0, "codec: narrow.png: seven columns\\nare unlucky\n")
+
+
+@pytest.mark.parametrize(
+    ("source", "given", "expected"),
+    [
+        (r"C:\trip\a.png", None, r"C:\trip\a.shc"),
+        (r"C:\trip.2020\coin\\", None, r"C:\trip.2020\coin.shc"),
+        (r"..\trip\a.png", "D:\\streams\\", r"D:\streams\a.shc"),
+        ("C:a.png", None, "C:a.shc"),
+    ],
+)
+def test_outputs_are_named_by_the_rules_of_windows_too(monkeypatch, source, given, expected):
+    monkeypatch.setattr(Local, "syntax", ntpath)
+    output = output_for(Local(source, source), given and Local(given, given), ".shc")
+    assert (output.name, output.path) == (expected, expected)
 
 
 def test_overwrite_replaces(run, files, photo):
@@ -144,7 +193,10 @@ def test_every_command_has_help(run, command):
 def test_a_folder_is_one_source_for_a_model_that_takes_no_pictures(run, folder):
     assert run("encode in/ --model listing").status == 0
     assert codec.inspect("in.shc").shape == (3, 1, 1)
-    assert "codec render" in run("decode in.shc").err
+    assert run("decode in.shc").status == 0
+    assert np.array_equal(np.load("in.npy"), codec.decode("in.shc")) and np.load("in.npy").shape == (3, 1, 1)
+    assert "not a picture" in run("decode in.shc -o in.png").err
+    assert run("decode . -o arrays").status == 0 and Path("arrays/in.npy").read_bytes() == Path("in.npy").read_bytes()
 
 
 def test_commands_work_in_a_pipe(photo):

@@ -3,11 +3,13 @@
 import os
 import signal
 import time
+import warnings
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 
+from codec import CodecWarning
 from codec.model import Analysis, Latents, Model
 
 
@@ -34,12 +36,19 @@ class Planes(Model):
         time.sleep(request.settings.get("pause", 0))
         if source.shape[1] == request.settings.get("fatal_width"):
             os.kill(os.getpid(), signal.SIGKILL)
+        if os.environ.get("TOY_DIARY"):
+            with Path(os.environ["TOY_DIARY"]).open("a") as diary:
+                print(source.shape[1], file=diary)
+        if os.environ.get("TOY_HANG"):
+            sum(range(10**11))  # holds the interpreter's lock
+        if source.shape[1] == 7:
+            warnings.warn("seven columns\nare unlucky", CodecWarning, stacklevel=1)
         depth = 8 * source.itemsize
         values = [4.0**-plane for plane in range(depth)]
         return Analysis(source.shape, BitPlanes(source.shape, depth, source), [source.size / 8] * depth, values)
 
     def blank(self, header):
-        return BitPlanes(header.shape, header.depth)
+        return BitPlanes(header.shape, header.depth or 8)
 
 
 class Listing(Planes):
