@@ -6,6 +6,7 @@ from pathlib import Path
 from PIL import Image
 
 from codec.errors import CodecError
+from codec.pictures.formats import heif
 from codec.support.files import is_hidden
 
 # Formats that Pillow names but that hold no picture which it can read by itself, and our own.
@@ -13,7 +14,8 @@ _NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "PALM", "PDF", "SHC", "W
 
 
 def picture_suffixes() -> set[str]:
-    return {suffix for suffix, name in Image.registered_extensions().items() if name not in _NOT_PICTURES}
+    known = {suffix for suffix, name in Image.registered_extensions().items() if name not in _NOT_PICTURES}
+    return known.union(heif.SUFFIXES)
 
 
 def find_pictures(folder: str | os.PathLike[str]) -> list[Path]:

@@ -1,138 +1,127 @@
-"""Picture files and PIL images, as upright samples."""
+"""The pictures that Pillow opens, put right where their format knows better."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from numbers import Integral
+from functools import partial
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image
 
-from codec.errors import CodecError, LimitError
-from codec.header import MAGIC
-from codec.limits import Limits
-from codec.pictures.deep import read_deep
-from codec.pictures.metadata import Metadata
-from codec.pictures.tags import read_tags, turn_upright
+from codec.errors import CodecError
+from codec.pictures.formats import avif, jpeg, jpeg2000, minor, netpbm, png, tiff
+from codec.pictures.meaning import FULL_RANGE, Found, Samples, Wanted, unchecked
+from codec.pictures.refusals import REFUSED_FORMATS, naming_the_cause, why_unidentified
+from codec.pictures.tags import exif_of, read_tags
 
-_KEPT_MODES = ("1", "CMYK", "LAB", "I", "F")
+# A file's samples where Pillow would lose or misread them, and None elsewhere.
+_TRUE_VALUES: dict[str, Callable[[Any, bytes], np.ndarray | None]] = {
+    "AVIF": avif.true_values,
+    "DDS": minor.dds_values,
+    "JPEG2000": jpeg2000.true_values,
+    "PNG": png.true_values,
+    "PPM": netpbm.true_values,
+    "SGI": minor.sgi_values,
+}
+# Each applies what a file says and Pillow ignores. The file's bytes are empty if a PIL image no longer has them.
+_INTERPRETERS: dict[str, Callable[[Samples, Any, bytes], Samples]] = {
+    "AVIF": avif.interpret,
+    "BMP": minor.interpret_bmp,
+    "HEIF": avif.interpret_colour,
+    "JPEG": jpeg.interpret,
+    "JPEG2000": jpeg2000.interpret,
+    "MPO": jpeg.interpret,
+    "PNG": png.interpret,
+    "PPM": netpbm.interpret,
+    "PSD": minor.interpret_psd,
+}
+_DEEP_IS_CHECKED = (None, "HEIF", "JPEG2000", "PNG", "PPM", "SHC", "TIFF")
+_KEPT_MODES = ("1", "CMYK", "LAB")
 _FIRST_IS_WHOLE = ("MPO", "PSD")  # the other frames are previews, depth maps or layers
-_REDUCED_OR_MASK = 0b101  # bits of a TIFF page's NewSubfileType
 
 
-def read_file(file: IO[bytes], frame: int | None, keep_metadata: bool, limits: Limits) -> tuple[np.ndarray, Metadata]:
-    with _naming_the_cause("picture"):
-        file = file if file.seekable() else io.BytesIO(file.read())
-        try:
-            image = Image.open(file)
-        except Image.UnidentifiedImageError as error:
-            raise CodecError(_why_unidentified(file)) from error
-    with image:
-        if image.format in _REFUSED:
-            raise CodecError(_REFUSED[image.format])
-        return _read(image, file, frame, keep_metadata, limits)
-
-
-def read_image(
-    image: Image.Image, frame: int | None, keep_metadata: bool, limits: Limits
-) -> tuple[np.ndarray, Metadata]:
-    """A PIL image is taken as it is: at Pillow's depth, and at the frame to which its owner has moved it."""
-    position = image.tell()
-    if frame is None and position and image.format not in _FIRST_IS_WHOLE:
-        frame = position
+@contextmanager
+def find_in_file(file: IO[bytes], wanted: Wanted) -> Iterator[Found]:
     try:
-        return _read(image, None, frame, keep_metadata, limits)
+        image = Image.open(file)
+    except Image.UnidentifiedImageError as error:
+        raise CodecError(why_unidentified(file)) from error
+    with image, naming_the_cause(image.format or "picture"):
+        if image.format in REFUSED_FORMATS:
+            raise CodecError(REFUSED_FORMATS[image.format])
+        _choose_frame(image, wanted)
+        yield Found(*image.size, partial(_read, image, wanted, is_file=True))
+
+
+@contextmanager
+def find_in_image(image: Image.Image, wanted: Wanted) -> Iterator[Found]:
+    """A PIL image is taken at Pillow's depth, and at the frame to which its owner has moved it."""
+    position = image.tell()
+    if wanted.frame is None and position and image.format not in _FIRST_IS_WHOLE:
+        wanted = wanted._replace(frame=position)
+    try:
+        _choose_frame(image, wanted)
+        yield Found(*image.size, partial(_read, image, wanted, is_file=False))
     finally:
         if image.tell() != position:
             image.seek(position)
 
 
-_REFUSED = {
-    "EPS": "PostScript is a program, and is never run here; render it to a picture first",
-    "SHC": "this is a shapley-codec stream already; truncate it to make it smaller",
-}
-
-
-def _read(
-    image: Image.Image, file: IO[bytes] | None, frame: int | None, keep_metadata: bool, limits: Limits
-) -> tuple[np.ndarray, Metadata]:
-    with _naming_the_cause(image.format or "picture"):
-        _choose_frame(image, frame)
-        if not image.width or not image.height:
-            raise CodecError(f"the picture is empty: {image.width}x{image.height}")
-        limits.check("pixels", image.width * image.height)
-        samples = read_deep(image, file) if file else None
-        if samples is None:
-            samples = _samples(image)
-        # Read last: Pillow turns a TIFF upright as it loads, and finds a PNG's later chunks only then.
-        orientation, tags = read_tags(image, keep_metadata)
-    kept = image.mode in _KEPT_MODES and not image.has_transparency_data and not _is_grey16(image)
-    return turn_upright(np.atleast_3d(samples), orientation), Metadata(image.mode if kept else "", **tags)
-
-
-@contextmanager
-def _naming_the_cause(kind: str) -> Iterator[None]:
-    try:
-        yield
-    except (CodecError, MemoryError):
-        raise
-    except Image.DecompressionBombError as error:
-        raise LimitError(f"pixels: {error} Raise the pixels limit and PIL.Image.MAX_IMAGE_PIXELS.") from error
-    except Exception as error:  # the readers of forty formats agree on no narrower type
-        raise CodecError(f"cannot read this {kind} file: {str(error) or type(error).__name__}") from error
-
-
-def _why_unidentified(file: IO[bytes]) -> str:
-    file.seek(0)
-    opening = file.read(16)
-    if not opening:
-        return "the file is empty"
-    if opening.startswith(MAGIC):
-        return _REFUSED["SHC"]
-    for name, (_, accepts) in Image.OPEN.items():
-        with suppress(Exception):  # some of these tests fail on a file shorter than their signature
-            if accepts and accepts(opening):
-                return f"this starts as a {name} file, but is damaged or of a kind that Pillow cannot read"
-    return f"this is not a picture in a format that Pillow reads: it starts with {opening!r}"
-
-
-def _choose_frame(image: Any, frame: int | None) -> None:
-    if frame is None:
-        if getattr(image, "is_animated", False) and image.format not in _FIRST_IS_WHOLE and not _has_one_page(image):
-            kind = "multi-page file" if image.format in ("TIFF", "DCX") else "animation"
-            raise CodecError(
-                f"this {image.format} {kind} has {image.n_frames} frames; choose one with frame=N or --frame N"
-            )
+def _choose_frame(image: Any, wanted: Wanted) -> None:
+    if wanted.frame is None and (image.format in _FIRST_IS_WHOLE or not getattr(image, "is_animated", False)):
+        return
+    if wanted.frame is None and image.format == "TIFF" and len(pages := tiff.whole_pages_of(image)) == 1:
+        image.seek(pages[0])
         return
     count = 1 if image.format == "PSD" else getattr(image, "n_frames", 1)
-    if not isinstance(frame, Integral) or not 0 <= int(frame) < count:
-        raise CodecError(f"there is no frame {frame!r}: the picture has frames 0 to {count - 1}")
+    kind = "multi-page file" if image.format in ("TIFF", "DCX") else "animation"
+    frame = wanted.choose(count, f"{image.format} {kind}")
     if count > 1:
         image.seek(frame)
 
 
-def _has_one_page(image: Any) -> bool:
-    """Whether all of a TIFF's further pages are thumbnails, pyramid levels or masks of the first."""
-    if image.format != "TIFF":
-        return False
-    try:
-        for page in range(1, image.n_frames):
-            image.seek(page)
-            if not image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & _REDUCED_OR_MASK:
-                return False
-        return True
-    finally:
-        image.seek(0)
+def _read(image: Any, wanted: Wanted, is_file: bool) -> Samples:
+    name = image.format
+    if image.mode.startswith(("I", "F")) and name not in _DEEP_IS_CHECKED:
+        raise unchecked(f"the deep samples that Pillow takes from a {name} file")
+    data = _contents(image) if name in _INTERPRETERS or name in _TRUE_VALUES else b""
+    values = _TRUE_VALUES[name](image, data) if is_file and name in _TRUE_VALUES else None
+    if values is None:
+        values = _held_values(image)
+    # Read last: Pillow turns a TIFF upright as it loads, and finds a PNG's later chunks only then.
+    tags = read_tags(image.info, exif_of(image), wanted.keep_metadata)
+    is_kept = image.mode in _KEPT_MODES and not image.has_transparency_data
+    samples = Samples.of(values, image.mode if is_kept else "", **tags)
+    if samples.values.dtype == np.uint16 and name in ("AVIF", "HEIF", "JPEG2000"):
+        samples = samples.described(bits=FULL_RANGE)
+    if name == "TIFF":
+        return tiff.interpret_held(samples, image)
+    return _INTERPRETERS[name](samples, image, data) if name in _INTERPRETERS else samples
 
 
-def _is_grey16(image: Image.Image) -> bool:
-    return image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM")
+def _contents(image: Any) -> bytes:
+    """The file that an image was opened from, as long as it can be had."""
+    file = getattr(image, "fp", None)
+    if not file and isinstance(kept := getattr(image, "_fp", None), io.IOBase):  # a PNG keeps it after loading
+        file = kept
+    if file and not getattr(file, "closed", False):
+        position = file.tell()
+        file.seek(0)
+        data = file.read()
+        file.seek(position)
+        return data
+    with suppress(OSError, TypeError):
+        if (path := Path(getattr(image, "filename", ""))).is_file():
+            with Image.open(path, formats=["JPEG" if image.format == "MPO" else image.format]) as again:
+                return path.read_bytes() if again.mode == image.mode else b""
+    return b""
 
 
-def _samples(image: Image.Image) -> np.ndarray:
+def _held_values(image: Image.Image) -> np.ndarray:
     image.load()
-    if _is_grey16(image):
+    if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):
         grey = np.asarray(image).astype(np.uint16)
         key = image.info.get("transparency")
         return grey if key is None else np.dstack([grey, (grey != key) * np.uint16(65535)])

@@ -1,16 +1,19 @@
 """A model's samples, as the kind of picture that the caller asked for."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from PIL import Image
 
 from codec.errors import CodecError
 from codec.limits import DEFAULT_LIMITS, Limits
+from codec.pictures.colour import as_profile
+from codec.pictures.meaning import Samples
 from codec.pictures.metadata import PLAIN_MODES, Metadata
 
+if TYPE_CHECKING:
+    from PIL import Image
+
 OUTPUTS = ("pil", "numpy", "torch")
-_WIDE_TYPES = {"I": np.int32, "F": np.float32}
 
 
 def present(pixels: np.ndarray, metadata: bytes, output: str = "pil", limits: Limits = DEFAULT_LIMITS) -> Any:
@@ -41,8 +44,8 @@ def restore(pixels: np.ndarray, metadata: Metadata) -> np.ndarray:
         low, high = metadata.bounds
         values = np.linspace(low, high, 1 << 16)
         if metadata.mode != "F":
-            values = np.rint(values).clip(max=2**31 - 1)
-        pixels = values.astype(_WIDE_TYPES.get(metadata.mode, np.uint16))[pixels]
+            values = np.rint(values).clip(max=np.iinfo(metadata.dtype).max)
+        pixels = values.astype(metadata.dtype)[pixels]
     if metadata.mode == "1":
         return (pixels >> 7) * np.uint8(255)
     if metadata.mode in PLAIN_MODES.values():
@@ -50,12 +53,17 @@ def restore(pixels: np.ndarray, metadata: Metadata) -> np.ndarray:
     return pixels
 
 
-def to_pillow(samples: np.ndarray, metadata: Metadata) -> Image.Image:
+def to_pillow(samples: np.ndarray, metadata: Metadata) -> "Image.Image":
     """Restored samples as Pillow would open them: it has 16 bits for grey alone."""
+    from PIL import Image  # a process that writes a PNG file never needs it
+
     height, width, components = samples.shape
     mode = metadata.pillow_mode(components, 8 * samples.itemsize)
+    if mode in ("I", "F"):
+        with np.errstate(over="ignore"):
+            samples = samples.astype(np.int32 if mode == "I" else np.float32, copy=False)
     if samples.dtype == np.uint16 and components > 1:
-        samples = (samples >> 8).astype(np.uint8)
+        samples = (Samples(samples, metadata).full_range() >> 8).astype(np.uint8)
         samples = samples[..., [0, 0, 0, 1]] if components == 2 else samples
     if mode == "LAB":
         image = Image.merge(mode, [Image.fromarray(samples[..., band]) for band in range(3)])
@@ -63,4 +71,7 @@ def to_pillow(samples: np.ndarray, metadata: Metadata) -> Image.Image:
         layout = {"1": "1;8", "I;16": "I;16N"}.get(mode, mode)
         image = Image.frombytes(mode, (width, height), np.ascontiguousarray(samples).data, "raw", layout)
     image.info.update(metadata.pillow_info())
+    # Pillow's writers and ImageCms know no code points, so they get the same colours as a profile.
+    if metadata.cicp[3:] == b"\1" and (profile := as_profile(metadata, is_grey=len(image.getbands()) < 3)):
+        image.info["icc_profile"] = profile
     return image

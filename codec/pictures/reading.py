@@ -1,10 +1,8 @@
-"""Any source of a picture, as samples and metadata."""
+"""Any source of a picture, prepared for coding."""
 
-import io
 import os
 import sys
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,9 +12,9 @@ from codec.errors import CodecError
 from codec.header import MAX_COMPONENTS
 from codec.limits import DEFAULT_LIMITS, Limits
 from codec.pictures.alpha import fill_invisible
-from codec.pictures.metadata import PLAIN_MODES, Metadata, pack_span
-from codec.pictures.opening import read_file, read_image
-from codec.support.files import reporting
+from codec.pictures.meaning import FULL_RANGE
+from codec.pictures.metadata import PLAIN_MODES, Metadata
+from codec.pictures.samples import Samples, read_samples
 
 _FLOAT_SLACK = 0.5 / 255  # resampling leaves values a rounding error outside 0..1
 
@@ -36,21 +34,19 @@ class Picture:
 def read_picture(
     source: Any, *, frame: int | None = None, keep_metadata: bool = False, limits: Limits = DEFAULT_LIMITS
 ) -> Picture:
-    """Read a path, a picture file's bytes, a binary file, a PIL image, an array or a tensor."""
-    if isinstance(source, Image.Image):
-        samples, metadata = read_image(source, frame, keep_metadata, limits)
-    elif isinstance(source, str | os.PathLike):
-        with reporting("read", source), Path(source).open("rb") as file:
-            samples, metadata = read_file(file, frame, keep_metadata, limits)
-    elif isinstance(source, bytes | bytearray | memoryview):
-        samples, metadata = read_file(io.BytesIO(source), frame, keep_metadata, limits)
-    elif hasattr(source, "read"):
-        samples, metadata = read_file(source, frame, keep_metadata, limits)
+    """Read a path, a picture file's bytes, a binary file, a PIL image, an array, a tensor or `Samples`."""
+    if isinstance(source, Samples):
+        samples = source
+    elif isinstance(source, Image.Image | str | os.PathLike | bytes | bytearray | memoryview) or hasattr(
+        source, "read"
+    ):
+        samples = read_samples(source, frame=frame, keep_metadata=keep_metadata, limits=limits)
     elif frame in (None, 0):
-        samples, metadata = _read_array(source, limits)
+        samples = Samples(*_read_array(source, limits))
     else:
         raise CodecError(f"there is no frame {frame!r}: an array holds one picture")
-    pixels, metadata = _prepare(samples, metadata)
+    upright = samples.upright()
+    pixels, metadata = _prepare(upright.values, upright.metadata)
     return Picture(np.require(pixels, requirements=["C", "W", "E"]), metadata.pack(limits))
 
 
@@ -87,21 +83,30 @@ def _prepare(samples: np.ndarray, metadata: Metadata) -> tuple[np.ndarray, Metad
     """Put samples in the form that codes best. `presenting.restore` is the inverse."""
     mode = metadata.mode_of(samples.shape[2])
     if mode in ("I", "F"):
+        if samples.shape[2] > 1:
+            kind = f"{'float' if mode == 'F' else 'integer'} {PLAIN_MODES[samples.shape[2]]} ({samples.dtype})"
+            raise CodecError(
+                f"this picture is {kind}, and a stream holds such samples only as grey; save it with 16 bits"
+            )
         return _stretch(samples, float(samples.min()), float(samples.max()), metadata)
     if mode in ("LA", "RGBA"):
         if samples[..., -1].min() < np.iinfo(samples.dtype).max:
-            return fill_invisible(samples), metadata
+            return fill_invisible(samples), replace(metadata, bits=b"")
         samples, metadata = samples[..., :-1], replace(metadata, mode=PLAIN_MODES[samples.shape[2]])
     if samples.dtype == np.uint16 and (bits := max(int(samples.max()).bit_length(), 8)) <= 14:
         return _stretch(samples, 0, (1 << bits) - 1, metadata)  # a sensor's 10, 12 or 14 bits, stored in 16
-    return samples, metadata
+    # A bright picture shows by itself that 65,535 is white.
+    return samples, replace(metadata, bits=b"") if metadata.bits == FULL_RANGE else metadata
 
 
 def _stretch(samples: np.ndarray, low: float, high: float, metadata: Metadata) -> tuple[np.ndarray, Metadata]:
     """Spread values over all 16 bits, or coding errors would be large beside them."""
     if not np.isfinite(high - low):
         raise CodecError("the picture holds NaN or infinite samples")
+    metadata = metadata.with_span(low, high, samples.dtype.str[1:])
+    if not metadata.holds_span():
+        raise CodecError("the picture holds 64-bit integers beyond 2^53, which a stream cannot hold")
     stretched = np.empty(samples.shape, np.uint16)
     for row, values in zip(stretched, samples, strict=True):
         row[:] = np.rint((values.astype(np.float64) - low) * (65535 / (high - low or 1)))
-    return stretched, replace(metadata, span=pack_span(low, high))
+    return stretched, metadata

@@ -1,6 +1,7 @@
 """The .shc format for Pillow. Opening reads only the header; numpy, torch and the model load with the pixels."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import IO, Any
 
 from PIL import Image, ImageFile
@@ -13,7 +14,8 @@ from codec.pictures.metadata import Metadata
 
 _FIRST_READ = 256
 _ENCODE_OPTIONS = ("k", "max_bytes", "bpp", "psnr", "model", "weights", "metric", "keep_metadata", "limits")
-_INFO_OPTIONS = ("icc_profile", "exif", "xmp")
+# Pillow's usual options, and the parts of the metadata that each replaces.
+_INFO_OPTIONS = {"icc_profile": ("profile",), "exif": ("exif",), "xmp": ("xmp",), "dpi": ("resolution", "aspect")}
 
 
 class UnreadableStreamError(CodecError, OSError):
@@ -44,7 +46,8 @@ class ShcImageFile(ImageFile.ImageFile):
 
     def load(self) -> Any:
         if self.tile:
-            self.im = self._apply(codec.decode, **self.decode_options).im
+            decoded = self._apply(codec.decode, **self.decode_options)
+            self.im, self.info = decoded.im, decoded.info | self.info
             self.tile, self.readonly = [], 0
             super().verify()  # lets go of the file
         return Image.Image.load(self)
@@ -78,15 +81,25 @@ def _save(image: Image.Image, file: IO[bytes], filename: str | bytes) -> None:
     if "quality" in given:
         raise CodecError("a .shc file has no quality setting; give k, max_bytes, bpp or psnr")
     info = {name: given[name] for name in _INFO_OPTIONS if name in given}
-    if info or getattr(image, "is_animated", False):
-        image = image.copy()  # of the current frame alone
-        if isinstance(info.get("exif"), Image.Exif):
-            info["exif"] = info["exif"].tobytes()
-        if not options.get("keep_metadata") and (info.get("exif") or info.get("xmp")):
-            # As in Pillow's other formats, what is passed is written, and only that.
-            info, options["keep_metadata"] = {"exif": b"", "xmp": b""} | info, True
-        image.info.update(info)
-    file.write(codec.encode(image, **options))
+    file.write(codec.encode(_samples(image, info, options), **options))
+
+
+def _samples(image: Image.Image, info: dict[str, Any], options: dict[str, Any]) -> Any:
+    """The current frame. As in Pillow's other formats, a tag that is passed is written in place of the image's own."""
+    from codec.pictures.samples import read_samples
+
+    limits = options.get("limits", DEFAULT_LIMITS)
+    frame = image.tell() if getattr(image, "is_animated", False) and image.format != "PSD" else None
+    samples = read_samples(image, frame=frame, keep_metadata=options.get("keep_metadata", False), limits=limits)
+    if not info:
+        return samples
+    holder = Image.new("L", (1, 1))
+    holder.info = {key: value.tobytes() if isinstance(value, Image.Exif) else value for key, value in info.items()}
+    passed = read_samples(holder, keep_metadata=True, limits=limits)
+    parts = {part: getattr(passed.metadata, part) for key in info for part in _INFO_OPTIONS[key]}
+    if info.get("icc_profile"):
+        parts |= {"cicp": b"", "gamma": b"", "primaries": b""}
+    return replace(samples, orientation=(passed if "exif" in info else samples).orientation).described(**parts)
 
 
 def register() -> None:

@@ -10,6 +10,7 @@ from codec import CodecError, LimitError
 from codec_material.sources import capture as capture_module
 from codec_material.sources import open_capture
 from materials.scenes import LIGHTS, photographs, read_all, write_rti
+from pictures import files as picture_files
 
 ANGLES = np.array([(0, 0, 0, 0), (15, 60, 30, 90), (45, 180, 0, 0), (75, 345, 60, 18)])
 SOME = LIGHTS[::10]
@@ -61,6 +62,43 @@ def test_radiance_files(tmp_path, atrium):
     capture = open_capture(write_set(tmp_path / "set.zip", files))
     assert capture.radiance
     np.testing.assert_allclose(read_all(capture), radiance.reshape(VALUES.shape), atol=radiance.max() / 128)
+
+
+def test_radiance_files_of_different_exposures_give_the_same_light(tmp_path):
+    light = IMAGES[0] + np.float32(1)
+    files = {
+        f"tl{gain} pl0 tv0 pv0.hdr": picture_files.radiance(light * gain, b"EXPOSURE=%d\n" % gain) for gain in (1, 8)
+    }
+    first, second = read_all(open_capture(write_set(tmp_path / "set", files)))
+    np.testing.assert_array_equal(first, second)
+    np.testing.assert_allclose(first, light.reshape(-1, 3), atol=2)
+
+
+GREY = IMAGES[1, ..., :1]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        picture_files.tiff(~GREY, photometric="miniswhite"),
+        picture_files.tiff(~(GREY * np.uint16(257)), photometric="miniswhite"),
+        picture_files.tiff(1 - GREY / np.float32(255), photometric="miniswhite"),
+        picture_files.tiff(np.rint(GREY * (4095 / 255)).astype(np.uint16), bitspersample=12),
+        picture_files.tiff(np.stack([GREY[..., 0]] * 3) / 255, photometric="rgb", planarconfig="separate"),
+        picture_files.tiff(np.dstack([0 * GREY] * 3 + [~GREY]), photometric="separated"),
+        picture_files.tiff_pages((GREY[::2, ::2, 0], {"subfiletype": 1, "subifds": 1}), (GREY[..., 0], {})),
+    ],
+    ids=["white is 0", "16 bits", "float", "12 bits", "float planes", "CMYK", "thumbnail first"],
+)
+def test_photographs_mean_what_their_tags_say(tmp_path, data):
+    (write_rti(tmp_path, IMAGES, SOME, "{}.tif") / "1.tif").write_bytes(data)
+    np.testing.assert_allclose(read_all(open_capture(tmp_path))[1], VALUES[1][:, [0, 0, 0]], atol=2e-4)
+
+
+def test_a_photograph_that_cannot_be_taken_is_named_with_the_cause(tmp_path):
+    xyze = picture_files.radiance(IMAGES[0]).replace(b"rle_rgbe", b"rle_xyze")
+    with pytest.raises(CodecError, match=r"pv0\.hdr: .* XYZE"):
+        open_capture(write_set(tmp_path / "set", {"tl0 pl0 tv0 pv0.hdr": xyze}))
 
 
 @pytest.mark.parametrize("encode", [imagecodecs.png_encode, imagecodecs.tiff_encode])

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.lib import format as npy
 
 from codec import CodecError, Limits
+from codec.pictures.samples import Samples, as_rgb
 from codec_material.directions import from_angles
-from codec_material.sources.capture import MAX_DIRECTIONS, PictureCapture, as_rgb
+from codec_material.sources.capture import MAX_DIRECTIONS, PictureCapture
 from codec_material.sources.trees import Archive, opened
 
 _NEEDS = "the array 'images', and either 'angles' or 'lights'"
@@ -37,7 +38,7 @@ class Stack(PictureCapture):
         self._read = read
 
     def pictures(self) -> Iterator[np.ndarray]:
-        return map(as_rgb, self._read())
+        return (as_rgb(Samples.of(picture)) for picture in self._read())
 
 
 def open_arrays(arrays: Mapping[str, Any], limits: Limits) -> Stack:
@@ -67,7 +68,7 @@ def open_npz(path: Path, limits: Limits) -> Stack:
         with opened(archive, names["images"]) as file:
             _read_header(file, archive.sizes[names["images"]])
             for _ in range(shape[0]):
-                picture = as_rgb(_read_values(file, shape[1:], dtype))
+                picture = as_rgb(Samples.of(_read_values(file, shape[1:], dtype)))
                 yield picture[..., ::-1] if is_bgr else picture
 
     directions = {key: _read_small(archive, name) for key, name in names.items() if key in _DIRECTIONS}

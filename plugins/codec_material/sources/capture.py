@@ -81,12 +81,6 @@ def check_size(texels: int, directions: int, limits: Limits) -> None:
         raise LimitError(f"{texels:,} texels in {directions:,} directions are over the limit of 2^36 measurements")
 
 
-def as_rgb(picture: np.ndarray) -> np.ndarray:
-    """Repeat grey and drop alpha."""
-    picture = np.atleast_3d(picture)
-    return picture[..., :3] if picture.shape[2] >= 3 else picture[..., :1].repeat(3, 2)
-
-
 def as_floats(values: np.ndarray) -> np.ndarray:
     """A contiguous float32 copy in which an integer type's maximum is 1."""
     with np.errstate(over="ignore"):

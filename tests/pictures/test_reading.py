@@ -20,14 +20,10 @@ from codec.pictures.metadata import Metadata, pack_span
 from codec.pictures.presenting import present
 from codec.pictures.reading import read_picture
 from codec.pictures.writing import picture_file
+from pictures.files import through, tiff
 from pipeline.helpers import PROFILE, saved, with_disc
 
 DEEP = np.random.default_rng(0).integers(1, 65536, (9, 11, 4), np.uint16)
-
-
-def through(source, output="pil", **options):
-    picture = read_picture(source, **options)
-    return present(picture.pixels, picture.metadata, output)
 
 
 def camera_exif(orientation=1):
@@ -35,12 +31,6 @@ def camera_exif(orientation=1):
     exif.update({ExifTags.Base.Orientation: orientation, ExifTags.Base.Make: "Acme"})
     exif[ExifTags.IFD.GPSInfo] = {ExifTags.GPS.GPSLatitudeRef: "N"}
     return exif.tobytes()
-
-
-def tiff(samples, **options):
-    file = io.BytesIO()
-    tifffile.imwrite(file, samples, **options)
-    return file.getvalue()
 
 
 def test_every_kind_of_source_gives_the_same_picture(photo, tmp_path):
@@ -196,7 +186,7 @@ def test_previews_are_not_frames(photo):
     [
         (b"", "empty"),
         (b"a shopping list", "not a picture"),
-        (saved(DEEP[..., 0], "PNG")[:20], "PNG file, but is damaged|Truncated"),
+        (saved(DEEP[..., 0], "PNG")[:20], "Truncated"),
         (saved(DEEP[..., 0], "PNG")[:-40], "cannot read this PNG"),
         (saved(Image.effect_noise((64, 64), 50), "JPEG")[:-500], "truncated"),
         (saved(Image.new("RGB", (4, 4)), "EPS"), "PostScript"),
@@ -256,8 +246,10 @@ def test_metadata_that_contradicts_the_picture_is_damage(metadata):
         present(DEEP[..., :1], metadata.pack(Limits()))
 
 
-def test_finding_pictures(folder, tmp_path):
-    for name in ("._a.png", "notes.txt", "paper.pdf", "a.shc"):
+def test_finding_pictures(tmp_path):
+    folder = tmp_path / "in"
+    (folder / "deep/er").mkdir(parents=True)
+    for name in ("a.png", "a.jpg", "deep/er/b.TIF", "deep/c é [1].webp", "._a.png", "notes.txt", "paper.pdf", "a.shc"):
         (folder / name).touch()
     assert [path.name for path in find_pictures(folder)] == ["a.jpg", "a.png", "c é [1].webp", "b.TIF"]
     (tmp_path / "empty").mkdir()

@@ -9,7 +9,13 @@ from PIL import ExifTags, Image
 
 import codec
 import codec_image  # noqa: F401
+from pictures import files
 from pipeline.helpers import PROFILE, saved
+
+
+@pytest.fixture(scope="module")
+def stream(photo):
+    return codec.encode(photo)
 
 
 def test_save_and_open(photo, tmp_path):
@@ -64,6 +70,19 @@ def test_exif_is_written_only_when_passed_or_asked_for(photo):
     source = Image.open(io.BytesIO(saved(photo[:16, :16], "JPEG", exif=exif, xmp=b"<x/>")))
     for options, kept in [({}, set()), ({"exif": exif}, {"exif"}), ({"keep_metadata": True}, {"exif", "xmp"})]:
         assert Image.open(io.BytesIO(saved(source, "SHC", **options))).info.keys() == kept
+
+
+def test_resolution_is_saved_and_may_be_replaced(photo):
+    source = Image.open(io.BytesIO(saved(photo[:16, :16], "PNG", dpi=(300, 300))))
+    for options, dpi in [({}, (300, 300)), ({"dpi": (72, 144)}, (72, 144)), ({"dpi": None}, None)]:
+        assert Image.open(io.BytesIO(saved(source, "SHC", **options))).info.get("dpi") == dpi
+
+
+def test_saving_with_options_still_heeds_the_sources_tags():
+    negative = Image.open(io.BytesIO(files.tiff(np.zeros((8, 8), np.uint16), photometric="miniswhite")))
+    assert codec.decode(saved(negative, "SHC", dpi=(72, 72)), output="numpy").min() > 65000
+    hdr = Image.open(io.BytesIO(files.png(np.zeros((8, 8, 3), np.uint8), cICP=files.PQ)))
+    assert Image.open(io.BytesIO(saved(hdr, "SHC", dpi=(72, 72)))).info["cicp"] == files.PQ
 
 
 def test_saving_an_animation_takes_its_current_frame():

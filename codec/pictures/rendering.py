@@ -1,0 +1,93 @@
+"""Samples as a screen shows them, for the formats and the callers that cannot take them as they are."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+from codec.errors import CodecError, CodecWarning
+from codec.pictures.colour import profile_space, to_srgb
+from codec.pictures.meaning import Samples
+
+_SPACES = {"RGB": "rgb", "RGBA": "rgb", "CMYK": "cmyk", "LAB": "lab"}
+_SURELY_A_SENSOR = 4095  # a picture that is darker than this of 65,535 would be black on a screen
+_FLOAT_SLACK = 0.02  # sharpening and resampling overshoot 0 and 1
+_NARROW_BLACK, _NARROW_WHITE = 16, 235
+
+
+def space_of(samples: Samples) -> str:
+    """The kind of the samples' colour, as `profile_space` names it."""
+    return _SPACES.get(samples.metadata.mode_of(samples.values.shape[2]), "gray")
+
+
+def as_rgb(samples: Samples) -> np.ndarray:
+    """Three components, in the samples' own type and colour space. CMYK and Lab become 8-bit sRGB, and alpha goes."""
+    values = in_srgb(samples).values if space_of(samples) in ("cmyk", "lab") else samples.full_range()
+    return values[..., :3] if values.shape[2] >= 3 else values[..., :1].repeat(3, 2)
+
+
+def in_srgb(samples: Samples) -> Samples:
+    """Convert through the profile, to 8 bits. Colours that sRGB lacks become the nearest that it has."""
+    values, profile, space = samples.full_range(), samples.metadata.profile, space_of(samples)
+    count = values.shape[2] - (space in ("gray", "rgb") and values.shape[2] in (2, 4))
+    if space == "cmyk" and profile_space(profile) != "cmyk":  # as viewers show inks of which nothing is known
+        clear = 255 - _high_bytes(values).astype(np.uint16)
+        colours = ((clear[..., :3] * clear[..., 3:] + 127) // 255).astype(np.uint8)
+    else:
+        colours = to_srgb(values[..., :count], space, profile)
+    colours = colours[..., 1:2] if space == "gray" else colours
+    converted = replace(samples, values=np.dstack([colours, _high_bytes(values[..., count:])]))
+    return converted.described(mode="", profile=b"", bits=b"")
+
+
+def in_full_range(samples: Samples) -> Samples:
+    """Spread video's narrow range, which only PNG can mark, over all levels."""
+    values, cicp = samples.values, samples.metadata.cicp
+    if not cicp or cicp[3] or samples.metadata.mode in ("I", "F"):
+        return samples
+    step, greatest, colours = 256 ** (values.itemsize - 1), np.iinfo(values.dtype).max, 3 if values.shape[2] > 2 else 1
+    levels = np.interp(np.arange(greatest + 1), [_NARROW_BLACK * step, _NARROW_WHITE * step], [0, greatest])
+    spread = np.dstack([np.rint(levels).astype(values.dtype)[values[..., :colours]], values[..., colours:]])
+    return replace(samples, values=spread).described(cicp=cicp[:3] + b"\1")
+
+
+def in_eight_bits(samples: Samples) -> Samples:
+    """Samples from black at 0 to white at 255."""
+    values, metadata = samples.full_range(), samples.metadata
+    if values.dtype == np.uint8:
+        return samples
+    if shown := _shown_range(samples):
+        low, high = shown
+        levels = np.empty(values.shape, np.uint8)
+        for row, source in zip(levels, values, strict=True):
+            row[:] = np.rint((source.astype(np.float64) - low) * (255 / (high - low or 1))).clip(0, 255)
+    else:
+        levels = _high_bytes(values)
+    mode = "" if metadata.mode in ("I", "F") else metadata.mode
+    return replace(samples, values=levels).described(mode=mode, span=b"", bits=b"", number_type=b"")
+
+
+def _shown_range(samples: Samples) -> tuple[float, float] | None:
+    """The values to show as black and white, unless they are the ends of the 16 bits."""
+    metadata = samples.metadata
+    if metadata.mode in ("I", "F"):
+        low, high = metadata.bounds if metadata.span else (float(samples.values.min()), float(samples.values.max()))
+        if metadata.mode == "F" and low >= -_FLOAT_SLACK and high <= 1 + _FLOAT_SLACK:
+            return 0, 1
+    else:
+        is_described = any((metadata.bits, metadata.profile, metadata.cicp, metadata.gamma, metadata.primaries))
+        if not metadata.span or is_described or metadata.mode in ("CMYK", "LAB"):
+            return None
+        low, high = metadata.bounds
+        if high > _SURELY_A_SENSOR:
+            raise CodecError(
+                f"this picture uses {int(high).bit_length()} of its 16 bits, and nothing says whether it is dark or "
+                "a sensor's full range, so it cannot be shown with 8; write a .png or .tif file"
+            )
+    message = f"the values {low:g} to {high:g} are shown as black to white; a .tif file would keep them"
+    warnings.warn(message, CodecWarning, stacklevel=2)
+    return low, high
+
+
+def _high_bytes(values: np.ndarray) -> np.ndarray:
+    return (values >> 8 * (values.itemsize - 1)).astype(np.uint8)
