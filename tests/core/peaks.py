@@ -16,6 +16,7 @@ from codec_material import memory
 PICTURES = [
     ("image", (800, 1000, 3), np.uint8),
     ("image", (500, 500, 4), np.uint16),
+    ("image", (1500, 1500, 1), np.uint8),
     ("image", (1, 30_000, 3), np.uint8),
     ("cae", (800, 400, 4), np.uint8),
     ("cae", (1, 10_000, 3), np.uint8),

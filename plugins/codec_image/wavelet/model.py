@@ -10,7 +10,7 @@ from codec.errors import DamagedStreamError
 from codec.header import Header
 from codec.model import Analysis, Model, Request
 from codec_image.wavelet.latents import ImageLatents, Side
-from codec_image.wavelet.memory import DECODING, ENCODING, memory
+from codec_image.wavelet.memory import peak_memory
 from codec_image.wavelet.valuation import close_precedence, rank_channels
 from codec_image.wavelet.weights import Weights
 
@@ -44,10 +44,10 @@ class ImageModel(Model):
         return ImageLatents.blank(self.weights, header.shape, header.depth, side)
 
     def decoding_memory(self, header: Header) -> int:
-        return memory(header.shape, DECODING)
+        return peak_memory(header.shape)
 
     def encoding_memory(self, shape: tuple[int, ...]) -> int:
-        return memory(shape, ENCODING)
+        return peak_memory(shape)
 
     @classmethod
     def trainee(cls, pictures: Sequence[Path], start: Path | None, settings: Mapping[str, str]) -> "Trainee":
