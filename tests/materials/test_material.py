@@ -99,4 +99,4 @@ numpy.save(sys.argv[1], codec.decode(sys.stdin.buffer.read()).render({LIGHT}))
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script, tmp_path / "render.npy"], input=rti_stream, check=True)
-    np.testing.assert_allclose(np.load(tmp_path / "render.npy"), codec.decode(rti_stream).render(LIGHT), atol=1e-5)
+    assert np.array_equal(np.load(tmp_path / "render.npy"), codec.decode(rti_stream).render(LIGHT))
