@@ -1,7 +1,8 @@
 """A stopwatch. It imports nothing of this project, so a peer's environment can use it too."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from statistics import median
 
 
 def seconds(function: Callable[[], object], budget: float = 0, runs: int = 2) -> float:
@@ -12,3 +13,7 @@ def seconds(function: Callable[[], object], budget: float = 0, runs: int = 2) ->
         function()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def medians(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    return {key: float(median(row[key] for row in rows)) for key in rows[0]}

@@ -11,12 +11,13 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from PIL import Image
@@ -24,11 +25,12 @@ from PIL import Image
 import codec
 import codec_image  # noqa: F401
 from benchmarks.image.peers import ANCHOR, PEERS
-from benchmarks.image.pictures import mosaic
-from benchmarks.timing import seconds
+from benchmarks.image.pictures import mosaic, rgb
+from benchmarks.timing import medians, seconds
 from codec.pictures.folders import find_pictures
 
 RESULTS = Path(__file__).with_name("results") / "interfaces.json"
+ROOT = Path(__file__).resolve().parents[2]
 CODEC = str(Path(sys.executable).with_name("codec"))
 K = 22
 SIZES = {"64x64": (64, 64), "Kodak": (768, 512), "12 MP": (4000, 3000)}
@@ -43,6 +45,12 @@ stream = codec.encode(sys.argv[2], k=int(sys.argv[3]))
 middle = time.perf_counter()
 codec.decode(stream)
 print(middle - start, time.perf_counter() - middle, Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+"""
+
+_CONVERT = """
+import sys, numpy
+from PIL import Image
+Image.open(sys.argv[1]).save(sys.argv[2], compress_level=int(sys.argv[3]))
 """
 
 Rows = Iterator[tuple[str, dict[str, float]]]
@@ -105,6 +113,51 @@ def start_up(bench: Bench) -> Rows:
     yield "start-up", {name: seconds(call, 0.3) for name, call in calls.items()}
 
 
+def whole_process(bench: Bench) -> Rows:
+    """`codec decode` beside a script that turns the same picture's AVIF file into a PNG: medians over the folder."""
+    avif, output, rows = PEERS[ANCHOR], bench.scratch / "out.png", []
+    for path in bench.photographs:
+        (bench.scratch / "a.shc").write_bytes(codec.encode(rgb(path), k=K))
+        (bench.scratch / "a.avif").write_bytes(avif.encode(rgb(path), avif.typical))
+        row = {
+            "codec decode": seconds(partial(command, "decode", bench.scratch / "a.shc", "-o", output, "--overwrite"))
+        }
+        for name, level in (("AVIF", 6), ("AVIF, fastest PNG", 1)):
+            script = [sys.executable, "-c", _CONVERT, bench.scratch / "a.avif", output, str(level)]
+            row[name] = seconds(partial(subprocess.check_call, script))
+            row[f"ratio to {name}"] = row["codec decode"] / row[name]
+        rows.append(row)
+    yield "a whole process", medians(rows)
+
+
+def first_use(bench: Bench) -> Rows:
+    """Installs this clone afresh. Its kernel cache cannot be written, as in a read-only container."""
+    site, source = bench.scratch / "site", bench.file("first.png", bench.picture(*SIZES["Kodak"]))
+    subprocess.check_call([sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", site, ROOT])
+    variables = os.environ | {"PYTHONPATH": str(site), "CODEC_CACHE": os.devnull, "PYTHONDONTWRITEBYTECODE": "1"}
+    run = partial(subprocess.check_call, env=variables, cwd=bench.scratch)
+
+    def round_trip() -> None:
+        run([sys.executable, site / "bin/codec", "encode", source, "-q", "--overwrite"])
+        run([sys.executable, site / "bin/codec", "decode", "first.shc", "-o", "back.png", "-q", "--overwrite"])
+
+    first, *later = (seconds(round_trip, runs=1) for _ in range(6))
+    yield "after installing", {"first": first, "later": np.median(later), "ratio": first / np.median(later)}
+
+
+def threads(bench: Bench) -> Rows:
+    def on(count: int, call: Callable[[], object]) -> float:
+        with mock.patch.dict(os.environ, CODEC_THREADS=str(count)):
+            return seconds(call, runs=3)
+
+    rows = []
+    for start, size in enumerate([(2000, 1500), (1500, 2000), (2304, 1296), (1732, 1732), (2121, 1414)]):
+        image = mosaic(bench.photographs[4 * start :] + bench.photographs[: 4 * start], *size)
+        calls = {"encode": partial(codec.encode, image, k=K), "decode": partial(codec.decode, codec.encode(image, k=K))}
+        rows.append({name: on(1, call) / on(2, call) for name, call in calls.items()})
+    yield "two threads against one, 3 MP", medians(rows)
+
+
 def pieces(bench: Bench) -> Rows:
     def in_pieces(stream: bytes) -> None:
         decoder = codec.Decoder()
@@ -149,7 +202,10 @@ def batch(bench: Bench) -> Rows:
 
 
 def main() -> None:
-    sections = {section.__name__: section for section in (interfaces, start_up, pieces, large, batch)}
+    sections = {
+        section.__name__: section
+        for section in (interfaces, start_up, whole_process, first_use, threads, pieces, large, batch)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", help="photographs of 768x512")
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)} (default: all)")

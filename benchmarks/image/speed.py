@@ -5,9 +5,7 @@ tables give medians. Large pictures are mosaics of the folder's. Everything may 
 """
 
 import json
-import os
 import subprocess
-import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable
@@ -20,7 +18,7 @@ import codec
 from benchmarks.image.peers import ANCHOR, PEERS, QUICK_PEERS
 from benchmarks.image.pictures import mosaic
 from benchmarks.image.study import Study, argument_parser
-from benchmarks.timing import seconds
+from benchmarks.timing import medians, seconds
 from codec.support.threads import thread_count
 
 K = 22
@@ -28,16 +26,6 @@ OURS, HYPERPRIOR = f"shapley-codec, k={K}", "CompressAI hyperprior, untrained"
 LARGE_SIZES = ((1920, 1080), (2304, 1024), (2000, 1500))
 SAMPLE = 8  # the other peers and the ten sizes take one picture in so many
 ROOT = Path(__file__).resolve().parents[2]
-
-_FIRST_CALLS = """
-import sys, time, numpy
-pixels, start = numpy.load(sys.argv[1]), time.perf_counter()
-import codec
-stream = codec.encode(pixels, k=int(sys.argv[2]), model=sys.argv[3], weights=sys.argv[4] or None)
-middle = time.perf_counter()
-codec.decode(stream, weights=sys.argv[4] or None)
-print(middle - start, time.perf_counter() - middle)
-"""
 
 Times = dict[str, float]
 
@@ -79,21 +67,9 @@ class Stopwatch:
         calls = {"truncate": partial(codec.truncate, stream, K), "inspect": partial(codec.inspect, stream)}
         return {name: 1000 * seconds(call, runs=20) for name, call in calls.items()}
 
-    def first_calls(self, saved: Path, **variables: str) -> Times:
-        """In a new process, imports included."""
-        model = [str(K), self.model["model"], self.model["weights"] or ""]
-        output = subprocess.check_output(
-            [sys.executable, "-c", _FIRST_CALLS, saved, *model], env=os.environ | variables
-        )
-        return dict(zip(("encode", "then decode"), map(float, output.split()), strict=True))
-
     def hyperprior(self, saved: list[Path], python: Path) -> list[Times]:
         command = [python.absolute(), "-m", "benchmarks.image.hyperprior", str(self.runs), *saved]
         return json.loads(subprocess.check_output(command, cwd=ROOT).splitlines()[-1])
-
-
-def medians(rows: list[Times]) -> Times:
-    return {key: float(np.median([row[key] for row in rows])) for key in rows[0]}
 
 
 def save(pixels: np.ndarray, path: Path) -> Path:
@@ -132,7 +108,6 @@ def main() -> None:
     parser.add_argument("--large", type=int, default=len(LARGE_SIZES), help="pictures of 2 to 3 megapixels")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=QUICK_PEERS, metavar="PEER", help=", ".join(PEERS))
     parser.add_argument("--compressai", type=Path, metavar="PYTHON", help="an interpreter that has CompressAI")
-    parser.add_argument("--cold", action="store_true", help="also time the very first call, which compiles the kernels")
     arguments = parser.parse_args()
     study, peers = Study("speed", arguments), [name for name in arguments.peers if name != ANCHOR]
     study.summary["threads"] = thread_count()
@@ -149,11 +124,6 @@ def main() -> None:
             if group:
                 rows = compare(watch, group, peers, arguments.compressai, Path(scratch))
                 study.report(name, {key: medians(times) | {"pictures": len(times)} for key, times in rows.items()})
-        saved = save(pictures[0], Path(scratch, "first.npy"))
-        first = {"kernels cached": watch.first_calls(saved)}
-        if arguments.cold:
-            first["kernels not yet compiled"] = watch.first_calls(saved, NUMBA_CACHE_DIR=scratch)
-    study.report("first call, s", first)
     study.report("ten sizes", {study.name: medians([watch.ten_sizes(pixels) for pixels in pictures[::SAMPLE]])})
     study.report("a whole stream, ms", {study.name: watch.without_the_model(pictures[0])})
     study.save()

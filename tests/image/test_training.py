@@ -8,6 +8,7 @@ from skimage import data
 import codec
 from codec.encoding import analyse
 from codec.training.run import train
+from codec_image.wavelet.batch import batch_for
 from codec_image.wavelet.kernels import enhance
 from codec_image.wavelet.kernels.recording import record_decisions, record_level
 from codec_image.wavelet.model import ImageModel
@@ -30,17 +31,16 @@ def test_the_prior_in_torch_is_the_prior_in_integers(weights, photo):
     ranked, examples, frequencies = analyse(photo), [], []
     (tile,) = ranked.latents.tiles
 
-    def record(batch, turn, count):
-        if weights.alphabets[turn] == 3:
-            examples.append(np.empty(count, DECISION))
-            frequencies.append(batch.frequencies[: 3 * count].reshape(-1, 3).copy())
-            record_decisions(
-                tile.layout.geometry, tile.state, weights.rules, batch, turn, np.arange(count), examples[-1]
-            )
-        return batch.symbols[:count]
+    class Recorder:
+        def code(self, table, symbols):
+            if table.shape[1] == 3:
+                examples.append(np.empty(len(table), DECISION))
+                frequencies.append(table)
+                state = tile.layout.geometry, tile.state, weights.rules, batch_for(tile.layout)
+                record_decisions(*state, np.arange(len(table)), examples[-1])
+            return symbols
 
-    for channel in ranked.order[:10]:
-        tile.traverse(channel, record, with_prior=True, with_guides=True)
+    tile.code(ranked.order[:10], [Recorder()] * 10)
     examples, frequencies = np.concatenate(examples), np.concatenate(frequencies) / 65536
     networks = PriorNetworks.of(weights)
     signed, sizes = (
