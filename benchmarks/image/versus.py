@@ -23,8 +23,8 @@ import hashlib, json, sys, time, timeit, numpy, codec
 for line in sys.stdin:
     pixels = numpy.load(line.strip())
     stream = codec.encode(pixels, k=22)
-    calls = {"encode": lambda: codec.encode(pixels, k=22), "decode": lambda: codec.decode(stream)}
-    times = {name: min(timeit.repeat(call, timer=time.process_time, number=1, repeat=4)) for name, call in calls.items()}
+    calls = [("encode", lambda: codec.encode(pixels, k=22)), ("decode", lambda: codec.decode(stream))]
+    times = {name: min(timeit.repeat(call, timer=time.process_time, number=1, repeat=4)) for name, call in calls}
     print(json.dumps([times, hashlib.sha256(stream + codec.decode(stream).tobytes()).hexdigest()]), flush=True)
 """
 
