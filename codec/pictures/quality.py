@@ -31,6 +31,9 @@ def delivered_psnr(source: Any, pixels: np.ndarray, metadata: Metadata, decoded:
     `pixels` and `metadata` are what `read_picture` made of the source, and `decoded` is a model's synthesis of them.
     With alpha, the result is the lower of two: for colour alone, and for all components.
     """
+    low, high = metadata.bounds if metadata.span else (0, np.iinfo(pixels.dtype).max)
+    if high == low:
+        return math.inf
     height, width, components = pixels.shape
     has_alpha = components in (2, 4) and metadata.mode_of(components) in ("LA", "RGBA")
     floats = _unrounded(source)
@@ -39,17 +42,15 @@ def delivered_psnr(source: Any, pixels: np.ndarray, metadata: Metadata, decoded:
     for rows in (slice(top, top + step) for top in range(0, height, step)):
         original = restore(pixels[rows], metadata) if floats is None else floats[rows].astype(np.float64) * 255
         error = restore(decoded[rows], metadata)[..., :components].astype(np.float64) - original[..., :components]
+        error /= high - low
         visible = pixels[rows, :, -1] > 0 if has_alpha else np.ones(error.shape[:2], bool)
         error[~visible, :-1] = 0  # a clear pixel's colour cannot be seen, but an error in its alpha can
         squares += np.einsum("ijk,ijk->k", error, error)
         visible_count += int(visible.sum())
     worst = max(squares.mean(), squares[: components - has_alpha].mean()) / (visible_count or height * width)
-    low, high = metadata.bounds if metadata.span else (0, np.iinfo(pixels.dtype).max)
-    if high == low:
-        return math.inf
     # Samples that were rounded to 16 bits on the way in may each be off by half a step more.
     rounding = 0.5 / 65535 if metadata.mode == "F" or high - low > 65535 else 0
-    return _decibels((math.sqrt(worst) / (high - low) + rounding) ** 2)
+    return _decibels((math.sqrt(worst) + rounding) ** 2)
 
 
 def _unrounded(source: Any) -> np.ndarray | None:

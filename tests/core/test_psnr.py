@@ -1,7 +1,10 @@
 """`psnr=` holds for the samples that come back, measured as a user would."""
 
+import io
+
 import numpy as np
 import pytest
+import tifffile
 import torch
 from PIL import Image
 from skimage import data
@@ -16,14 +19,22 @@ FINE = (PHOTO + np.random.default_rng(0).uniform(0, 1, PHOTO.shape)).astype(np.f
 
 def decibels(error, peak):
     with np.errstate(divide="ignore"):
-        return 10 * np.log10(peak**2 / np.square(error, dtype=float).mean())
+        return 10 * -np.log10(np.square(error / peak).mean())
 
 
 def case(samples, source=None, peak=None):
     return samples, samples if source is None else source, peak or float(samples.max()) - float(samples.min())
 
 
+def tiff_case(samples):
+    tifffile.imwrite(file := io.BytesIO(), samples)
+    return case(samples, file.getvalue())
+
+
 CASES = {
+    "signed bytes": tiff_case((GREY - 128).astype(np.int8)),
+    "unsigned 32 bits": tiff_case(GREY * np.uint32(16_000_000)),
+    "doubles": tiff_case(GREY * 1e-200),
     "1 bit": case((GREY > 100) * 255, Image.fromarray(GREY > 100)),
     "10 bits": case(GREY * np.uint16(4), peak=1023),
     "12 bits": case(PHOTO * np.uint16(16), peak=4095),
