@@ -1,8 +1,10 @@
 """The one form into which every reader puts a picture, and the steps that readers share on the way there."""
 
 import warnings
-from collections.abc import Callable
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -75,6 +77,13 @@ class Found(NamedTuple):
     width: int
     height: int
     read: Callable[[], Samples]
+
+
+def locate(frame: int, counts: Iterable[int]) -> tuple[int, int]:
+    """Which of several stacks, of so many frames each, holds `frame`, and its place in that stack."""
+    starts = [0, *accumulate(counts)]
+    stack = bisect_right(starts, frame) - 1
+    return stack, frame - starts[stack]
 
 
 def widen(values: np.ndarray, white: int | np.ndarray) -> np.ndarray:

@@ -44,15 +44,31 @@ _FIRST_IS_WHOLE = ("MPO", "PSD")  # the other frames are previews, depth maps or
 
 @contextmanager
 def find_in_file(file: IO[bytes], wanted: Wanted) -> Iterator[Found]:
-    try:
-        image = Image.open(file)
-    except Image.UnidentifiedImageError as error:
-        raise CodecError(why_unidentified(file)) from error
+    image = _open(file)
     with image, naming_the_cause(image.format or "picture"):
         if image.format in REFUSED_FORMATS:
             raise CodecError(REFUSED_FORMATS[image.format])
         _choose_frame(image, wanted)
         yield Found(*image.size, partial(_read, image, wanted, is_file=True))
+
+
+def _open(file: IO[bytes]) -> Image.Image:
+    """The two usual formats go straight to their readers, since `Image.open` would first import five."""
+    opening = file.read(len(png.SIGNATURE))
+    file.seek(0)
+    with suppress(SyntaxError):  # Pillow's word for "not mine", which `why_unidentified` explains
+        if opening == png.SIGNATURE:
+            from PIL.PngImagePlugin import PngImageFile
+
+            return PngImageFile(file)
+        if opening.startswith(jpeg.SIGNATURE):
+            from PIL.JpegImagePlugin import jpeg_factory
+
+            return jpeg_factory(file)
+    try:
+        return Image.open(file)
+    except Image.UnidentifiedImageError as error:
+        raise CodecError(why_unidentified(file)) from error
 
 
 @contextmanager

@@ -59,7 +59,15 @@ def _found(source: Any, wanted: Wanted) -> Iterator[Found]:
         if found.width < 1 or found.height < 1:
             raise CodecError(f"the picture is empty: {found.width}x{found.height}")
         wanted.limits.check("pixels", found.width * found.height)
+        if not isinstance(source, Image.Image):
+            _heed_pillows_limit(found.width * found.height)
         yield found
+
+
+def _heed_pillows_limit(pixels: int) -> None:
+    """A program that relies on Pillow's guard has it for the files that do not pass through `Image.open`, too."""
+    if Image.MAX_IMAGE_PIXELS and pixels > (most := 2 * Image.MAX_IMAGE_PIXELS):
+        raise Image.DecompressionBombError(f"{pixels:,} is over Pillow's limit of {most:,}.")
 
 
 def _rewound(source: Any) -> tuple[IO[bytes], bytes]:

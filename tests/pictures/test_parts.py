@@ -147,6 +147,9 @@ REFUSED = {
     "PSD channels": (files.psd(noise("u1", 2), 1), "2 channels"),
     "12-bit JPEG": (imagecodecs.jpeg8_encode(GREYS[0] >> 4, bitspersample=12), "12-bit"),
     "JPEG XL": (imagecodecs.jpegxl_encode(RGB), "JPEG XL"),
+    "five JP2 bands": (imagecodecs.jpeg2k_encode(noise("u1", 5)), "more than 4 bands"),
+    "five J2K bands": (imagecodecs.jpeg2k_encode(noise("u1", 5), codecformat="j2k"), "more than 4 bands"),
+    "four JP2 bands": (saved(noise("u1", 4), "JPEG2000").replace(b"\0\3\0\1\0\0", b"\0\3" + b"\xff" * 4), "4 bands"),
     "ROMM JP2": (files.with_jp2_colour(saved(RGB, "JPEG2000"), b"\1\0\0\0\0\0\x15"), "colour space 21"),
     "PIL bands": (opened(NEAR_INFRARED), "only some bands"),
     "PIL slices": (opened(tiff(GREYS, imagej=True, truncate=True)), "only one slice"),
@@ -197,6 +200,14 @@ def test_a_changed_header_gives_a_picture_or_one_line(data, changes):
         assert read_picture(data, keep_metadata=True, limits=Limits(pixels=1 << 16)).pixels.size
     except CodecError as error:
         assert "\n" not in str(error)
+
+
+@pytest.mark.parametrize("format", ["PNG", "JPEG", "TIFF", "BMP"])
+def test_pillows_own_limit_holds_for_every_reader(format, monkeypatch):
+    data = saved(RGB, format)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    with pytest.raises(LimitError, match="MAX_IMAGE_PIXELS"):
+        read_picture(data)
 
 
 def test_limits_count_all_that_a_tiff_must_decode():

@@ -8,7 +8,7 @@ from typing import IO
 import numpy as np
 
 from codec.errors import CodecError
-from codec.pictures.meaning import Found, Samples, Wanted
+from codec.pictures.meaning import Found, Samples, Wanted, locate
 
 _CARD, _BLOCK = 80, 2880
 _TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
@@ -23,10 +23,9 @@ def find(file: IO[bytes], wanted: Wanted) -> Iterator[Found]:
     pictures = list(_pictures(file))
     if not pictures:
         raise CodecError("this FITS file holds no picture")
-    index = wanted.choose(sum(math.prod(axes[2:]) for _, axes, _ in pictures), "FITS file")
-    while index >= (slices := math.prod(pictures[0][1][2:])):
-        index, pictures = index - slices, pictures[1:]
-    cards, (width, height, *_), start = pictures[0]
+    counts = [math.prod(axes[2:]) for _, axes, _ in pictures]
+    number, index = locate(wanted.choose(sum(counts), "FITS file"), counts)
+    cards, (width, height, *_), start = pictures[number]
 
     def read() -> Samples:
         dtype = np.dtype(_TYPES[int(cards["BITPIX"])])

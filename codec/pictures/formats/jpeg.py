@@ -6,6 +6,7 @@ from codec.pictures.meaning import Samples, warn_dropped
 from codec.pictures.tags import exif_density, exif_of
 from codec.pictures.xmp import GAIN_MAP_NAMESPACES
 
+SIGNATURE = b"\xff\xd8\xff"
 _GAIN_MAP_MARKS = (*GAIN_MAP_NAMESPACES, b"urn:iso:std:iso:ts:21496:-1", b"aux:hdrgainmap")
 _VIDEO_MARKS = (b"Camera:MotionPhoto", b"Camera:MicroVideo")
 _ENTRIES = 0xB002  # of a multi-picture file's index

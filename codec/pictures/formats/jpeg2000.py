@@ -19,7 +19,7 @@ _SIGNED = 0x80
 _ENUMERATED, _PROFILE, _ANY_PROFILE = 1, 2, 3
 _CMYK, _SRGB, _GREY, _SYCC = 12, 16, 17, 18
 _UNSPECIFIED, _BILEVEL = 0, 15
-_COLOUR, _ALPHA, _MULTIPLIED_ALPHA = range(3)
+_ALPHA, _MULTIPLIED_ALPHA = 1, 2
 
 
 def true_values(image: Any, data: bytes) -> np.ndarray | None:
@@ -52,9 +52,10 @@ def interpret(samples: Samples, image: Any, data: bytes) -> Samples:
         raise CodecError(f"this JPEG 2000 file has colour space {space}, which is not read; save it as TIFF")
     roles = [role for _, role, _ in struct.iter_unpack(">3H", inside(header, b"cdef")[2:])]
     components = samples.values.shape[2]
+    may_be_alpha = max(roles) in (_ALPHA, _MULTIPLIED_ALPHA) if roles else (space, components) != (_GREY, 4)
     if components == 4 and profile_space(profile) == "cmyk":
         samples = samples.described(mode="CMYK")
-    elif roles and components in (2, 4) and image.mode != "CMYK" and max(roles) not in (_ALPHA, _MULTIPLIED_ALPHA):
+    elif components in (2, 4) and image.mode != "CMYK" and not may_be_alpha:
         raise CodecError(
             f"this JPEG 2000 file has {components} bands, of which the last is not alpha; split them first"
         )

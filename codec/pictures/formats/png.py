@@ -11,7 +11,7 @@ from codec.pictures.colour import SRGB_CICP
 from codec.pictures.meaning import FULL_RANGE, Samples
 from codec.pictures.metadata import METRES_AN_INCH, Metadata, unpack_density
 
-_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _DEPTH_AT = 24
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 _COLOUR_CHUNKS = {b"cICP": ("cicp", 4), b"mDCV": ("mastering", 24), b"cLLI": ("light_level", 8)}
@@ -43,7 +43,7 @@ def interpret(samples: Samples, image: Any, data: bytes) -> Samples:
 
 
 def _chunks_before_the_pixels(data: bytes) -> Iterator[tuple[bytes, bytes]]:
-    at = len(_SIGNATURE)
+    at = len(SIGNATURE)
     while (kind := data[at + 4 : at + 8]) not in (b"", b"IDAT"):
         size = int.from_bytes(data[at : at + 4])
         yield kind, data[at + 8 : at + 8 + size]
@@ -69,7 +69,7 @@ def write(samples: Samples) -> bytes:
     }
     pieces = [_chunk(kind, body) for kind, body in chunks.items() if body]
     pieces += (_chunk(b"IDAT", body) for body in _compressed(values.reshape(height, -1)) if body)
-    return b"".join([_SIGNATURE, *pieces, _chunk(b"IEND", b"")])
+    return b"".join([SIGNATURE, *pieces, _chunk(b"IEND", b"")])
 
 
 def _physical_size(metadata: Metadata) -> bytes:

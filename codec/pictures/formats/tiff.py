@@ -13,7 +13,7 @@ from PIL import ExifTags, Image
 
 from codec.errors import CodecError
 from codec.pictures.formats.tiff_samples import CMYK, GREYS, RAW, RGB, YCBCR, Layout, interpret
-from codec.pictures.meaning import Found, Samples, Wanted, warn_dropped
+from codec.pictures.meaning import Found, Samples, Wanted, locate, warn_dropped
 from codec.pictures.refusals import CAMERA_RAW
 from codec.pictures.tags import read_tags
 
@@ -22,7 +22,7 @@ _REDUCED, _MASK = 0b001, 0b100  # bits of a page's NewSubfileType
 _IMAGE_DEPTH = 32997
 _OLD_JPEG, _JPEG = 6, 7
 _SIGNED, _COMPLEX = 2, (5, 6)
-_CANON_RAW = slice(8, 11), b"CR\x02"
+_CANON_RAW = b"CR\x02"  # after the 8 bytes of the header
 
 
 def accepts(opening: bytes) -> bool:
@@ -33,7 +33,7 @@ def accepts(opening: bytes) -> bool:
 def find(file: IO[bytes], wanted: Wanted) -> Iterator[Found]:
     import tifffile
 
-    is_canon_raw = file.read(16)[_CANON_RAW[0]] == _CANON_RAW[1]
+    is_canon_raw = file.read(16).startswith(_CANON_RAW, 8)
     file.seek(0)
     # tifffile is given no name, so that it neither follows a suffix nor opens other files.
     with tifffile.TiffFile(file, name="picture.tif") as tiff:
@@ -46,6 +46,7 @@ def find(file: IO[bytes], wanted: Wanted) -> Iterator[Found]:
         page, depth, band = _choose(tiff, whole, wanted)
 
         def read() -> Samples:
+            _check_kind(page)
             layout = _layout(page)
             values = _values(tiff, page, depth, file, wanted)
             if band is not None:
@@ -88,11 +89,9 @@ def _choose(tiff: Any, pages: list[Any], wanted: Wanted) -> tuple[Any, int, int 
     else:
         names = "TIFF file", "bands" if shapes[0][0] == 1 else "slices"
     index = wanted.choose(sum(map(math.prod, shapes)), *names)
-    for page, (slices, bands) in zip(pages, shapes, strict=True):  # noqa: B007
-        if index < slices * bands:
-            break
-        index -= slices * bands
-    return page, index // bands, index % bands if bands > 1 else None
+    number, index = locate(index, map(math.prod, shapes))
+    bands = shapes[number][1]
+    return pages[number], index // bands, index % bands if bands > 1 else None
 
 
 def _slices(tiff: Any, page: Any) -> int:
@@ -114,15 +113,18 @@ def _imagej_count(description: str) -> int:
 def _layout(page: Any) -> Layout:
     photometric, bits = int(page.photometric), page.bitspersample
     if _Tag.PhotometricInterpretation not in page.tags:  # as libtiff guesses it
-        photometric = RGB if page.samplesperpixel >= 3 else GREYS[bits > 1]
+        photometric = RGB if page.samplesperpixel >= 3 else GREYS[bits != 1]
     if photometric == YCBCR:  # every decoder gives RGB for it
         photometric = RGB if page.samplesperpixel >= 3 else GREYS[1]
-    if photometric == CMYK and page.tags.valueof(_Tag.InkSet, 1) != 1:
-        raise CodecError("this TIFF file has inks other than CMYK; convert it to RGB or CMYK first")
-    if not isinstance(bits, int) or page.dtype is None or page.sampleformat in _COMPLEX:
-        kind = "complex" if page.sampleformat in _COMPLEX else f"{bits}-bit"
-        raise CodecError(f"this TIFF file has {kind} samples of a type that is not read")
     return Layout(photometric, bits, tuple(page.extrasamples), page.colormap)
+
+
+def _check_kind(page: Any) -> None:
+    if page.photometric == CMYK and page.tags.valueof(_Tag.InkSet, 1) != 1:
+        raise CodecError("this TIFF file has inks other than CMYK; convert it to RGB or CMYK first")
+    if not isinstance(page.bitspersample, int) or page.dtype is None or page.sampleformat in _COMPLEX:
+        kind = "complex" if page.sampleformat in _COMPLEX else f"{page.bitspersample}-bit"
+        raise CodecError(f"this TIFF file has {kind} samples of a type that is not read")
 
 
 def _values(tiff: Any, page: Any, depth: int, file: IO[bytes], wanted: Wanted) -> np.ndarray:
