@@ -45,6 +45,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line and return its exit code."""
     if arguments is None:
         collect_garbage_seldom()
+        # numpy's idle threads would spin for as long as a short command lasts, on the cores that the kernels want.
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # 2 ** 20 cycles
         arguments = sys.argv[1:]
     arguments = arguments or ["--help"]
     try:
