@@ -119,10 +119,16 @@ class Job:
         if found:
             is_ours = slot.receipt and (slot.receipt.source_name, slot.receipt.output) == (self.name, found)
             earlier = slot.receipt if is_ours else None
+            if not earlier and self._is_equivalent(output, product):
+                return Outcome(Status.KEPT)  # and not recorded as ours, since it may be an original
             if not (earlier and self.batch.replace is Replace.STALE):
                 return Outcome(Status.STALE, (f"{output} is stale{_why_stale(earlier, receipt)}",))
         output.write(product.data, overwrite or bool(found), readers)
         return written
+
+    def _is_equivalent(self, output: Stored, product: Product) -> bool:
+        with output.open() as file:
+            return self.batch.operation.is_equivalent(file, product)
 
 
 def prepare(operation: Operation) -> tuple[set[str] | None, str]:
@@ -132,6 +138,6 @@ def prepare(operation: Operation) -> tuple[set[str] | None, str]:
 
 def _why_stale(earlier: Receipt | None, wanted: Receipt) -> str:
     if earlier is None:  # it may be someone's original, so no option that would replace it is advised
-        return ", or is some other file: this command gives other bytes; move it away, or name another folder"
+        return ", or is some other file: this command gives another result; move it away, or name another folder"
     cause = "the source has" if earlier.source != wanted.source else "the target, options or weights have"
     return f": {cause} changed since it was written; --update replaces it"

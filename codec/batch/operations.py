@@ -6,6 +6,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import IO, Any
 
 from codec.batch.locations import Local, Location, local
@@ -57,6 +58,10 @@ class Operation(ABC):
     def batch_suffixes(self) -> set[str] | None:
         """Of the files to take from a folder; None if a folder is one source. Raises what every file would."""
         return {SUFFIX}
+
+    def is_equivalent(self, file: IO[bytes], product: Product) -> bool:
+        """Whether a file holds what the product does, although its bytes differ."""
+        return False
 
     def recipe(self, digest: Callable[[IO[bytes]], str]) -> list[Any]:
         """All that decides a product, besides its source. Weights count by their `digest`, wherever they lie."""
@@ -135,6 +140,21 @@ class Decode(Operation):
 
     def recipe(self, digest: Callable[[IO[bytes]], str]) -> list[Any]:
         return [*super().recipe(digest), self.suffix, self.quality]
+
+    def is_equivalent(self, file: IO[bytes], product: Product) -> bool:
+        """A picture's bytes depend on the libraries that compressed it, so its samples and tags are compared."""
+        import numpy as np
+
+        from codec.pictures.reading import read_picture
+
+        _configure_readers(self.limits)
+        read = partial(read_picture, keep_metadata=True, limits=self.limits)
+        try:
+            with warnings_to(lambda message: None):
+                found, wanted = read(file), read(io.BytesIO(product.data))
+        except CodecError:
+            return False
+        return found.metadata == wanted.metadata and np.array_equal(found.pixels, wanted.pixels)
 
     def _check_format(self) -> None:
         from codec.pictures.writing import format_for

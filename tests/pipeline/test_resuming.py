@@ -89,11 +89,19 @@ def test_copied_folders_resume_without_doing_the_work_again(batch, monkeypatch):
 def test_outputs_without_a_record_are_compared(batch, record):
     for level, stem in enumerate("ab"):
         put("encode", stem, level)
-        Path(f"out/{stem}.bmp.shc").write_bytes(flat(0))
+        Path(f"out/{stem}.bmp.shc").write_bytes(codec.encode("in/a.bmp", model="planes"))
     if record is not None:
         Path("out", RECORD).write_bytes(record)
     result = batch(COMMANDS["encode"])
     assert result.status == 1 and "out/b.bmp.shc is stale" in result.err and "1 stale, 1 already there" in result.err
+
+
+def test_a_picture_without_a_record_counts_by_its_samples(batch):
+    for stem, level in [("same", 1), ("other", 2)]:
+        put("decode", stem, 1)
+        Image.new("L", (2, 2), level).save(f"out/{stem}.png", compress_level=0)
+    result = batch("decode in -o out")
+    assert "out/other.png is stale" in result.err and "1 stale, 1 already there" in result.err
 
 
 def test_a_file_that_the_batch_did_not_write_is_not_updated_away(batch):
