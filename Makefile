@@ -13,7 +13,7 @@ test: .venv/installed-test
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/pytest
 
-.venv/installed-%: setup.cfg constraints.txt
+.venv/installed-%: setup.cfg setup.py constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$*]"
 	touch $@

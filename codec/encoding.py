@@ -18,11 +18,10 @@ from codec.lanes import weave
 from codec.limits import DEFAULT_LIMITS, Limits
 from codec.model import Latents, Metric, Model, Request
 from codec.registry import ModelChoice, Weights, default_model, load_model, model_name
-from codec.shapley.ordering import best_first
+from codec.shapley.ordering import stream_order
 from codec.support.threads import parallel_map
 from codec.targets import Target
 
-_FRAME_OVERHEAD = 8  # bytes; it keeps a nearly empty channel from looking free
 _PSNR_SIZE_TOLERANCE = 1 / 256
 
 
@@ -39,7 +38,7 @@ class Ranked:
 
     @property
     def order(self) -> list[int]:
-        return best_first(self.values, [size + _FRAME_OVERHEAD for size in self.sizes], self.latents.precedence)
+        return stream_order(self.values, self.sizes, self.latents.precedence)
 
 
 def encode(

@@ -109,9 +109,7 @@ class LaneEncoder(_KernelCoder):
         return number.to_bytes(4 * count + _STATE_BITS // 8).rstrip(b"\0")
 
 
-class LaneDecoder(_KernelCoder):
-    """Of a lane that was cut, it gives the symbols that are the same however the lane goes on."""
-
+class _LaneDecoder(_KernelCoder):
     def __init__(self, lane: Lane) -> None:
         self._lane = lane
         address = ctypes.cast(ctypes.c_char_p(lane.data), ctypes.c_void_p).value or 0
@@ -125,7 +123,9 @@ class LaneDecoder(_KernelCoder):
             raise DamagedStreamError("the stream is damaged: a channel holds bytes that no encoder wrote")
 
 
-lane_decoder = LaneDecoder
+def lane_decoder(lane: Lane) -> Coder:
+    """Of a lane that was cut, it gives the symbols that are the same however the lane goes on."""
+    return _LaneDecoder(lane)
 
 
 class Echo(_KernelCoder):

@@ -10,8 +10,8 @@ from codec.errors import CodecError, DamagedStreamError
 from codec.header import Header, short_check
 
 _SHARE_BITS = 8
-_NO_SHARE = 255
-_SHARE_STEPS_PER_OCTAVE = 12
+NO_SHARE = 255
+SHARE_STEPS_PER_OCTAVE = 12
 _LONG_PAYLOAD = 2048  # from here on, four bytes of checksum cost under 0.2%
 
 
@@ -41,8 +41,8 @@ def write_frame(header: Header, stream: bytes | bytearray, channel: int, share: 
     """The frame that follows `stream`."""
     if len(payload) >> header.length_bits:
         raise CodecError(f"channel {channel} takes {len(payload):,} bytes, over four times its model's estimate")
-    code = round(-math.log2(min(share, 1)) * _SHARE_STEPS_PER_OCTAVE) if share > 0 else _NO_SHARE
-    fields = (channel << _SHARE_BITS | min(code, _NO_SHARE)) << header.length_bits | len(payload)
+    code = round(-math.log2(min(share, 1)) * SHARE_STEPS_PER_OCTAVE) if share > 0 else NO_SHARE
+    fields = (channel << _SHARE_BITS | min(code, NO_SHARE)) << header.length_bits | len(payload)
     head = fields.to_bytes(_head_size(header))
     body = head + bytes([short_check(head)]) + payload
     return body + _checksum(bytes(stream[-2:]), body, len(payload))
@@ -62,7 +62,7 @@ def read_frames(header: Header, stream: bytes | bytearray, start: int, seen: set
         channel, code = divmod(fields, 1 << _SHARE_BITS)
         if short_check(head) != stream[payload_start - 1] or channel >= header.channels or channel in seen:
             raise DamagedStreamError(f"the stream is damaged: frame {len(seen) + 1} has a wrong length or channel")
-        share = 0.0 if code == _NO_SHARE else 2 ** (-code / _SHARE_STEPS_PER_OCTAVE)
+        share = 0.0 if code == NO_SHARE else 2 ** (-code / SHARE_STEPS_PER_OCTAVE)
         payload_end = payload_start + size
         end = payload_end + (4 if size >= _LONG_PAYLOAD else 2)
         body = bytes(stream[start:payload_end])

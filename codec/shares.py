@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from itertools import accumulate
 
-from codec.frames import _NO_SHARE, _SHARE_STEPS_PER_OCTAVE
+from codec.frames import NO_SHARE, SHARE_STEPS_PER_OCTAVE
 
-_HALF_STEP = 2 ** (0.5 / _SHARE_STEPS_PER_OCTAVE)
-_LEAST_STORED = 2 ** (-_NO_SHARE / _SHARE_STEPS_PER_OCTAVE) * _HALF_STEP
+_HALF_STEP = 2 ** (0.5 / SHARE_STEPS_PER_OCTAVE)
+_LEAST_STORED = 2 ** (-NO_SHARE / SHARE_STEPS_PER_OCTAVE) * _HALF_STEP
 _GRAIN = 2.0**-50  # multiples of this add up without rounding, in any order
 
 

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from dataclasses import fields
 
-from codec.limits import DEFAULT_LIMITS, Limits
+from codec.limits import Limits
 
 Handler = Callable[[Namespace], int | None]
 """Runs a command, and returns its exit code or None for 0."""
@@ -50,10 +50,10 @@ def add_settings(parser: ArgumentParser) -> None:
 
 def add_limits(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("limits")
-    for name in (field.name for field in fields(Limits)):
-        default = getattr(DEFAULT_LIMITS, name)
-        help = f"most {_LIMITS.get(name, name)} (default: {default:,})"
-        group.add_argument(f"--max-{name}", type=positive, default=default, metavar="N", help=help)
+    for field in fields(Limits):
+        default = f"{field.default:,}" if field.default else "follows --max-pixels"
+        help = f"most {_LIMITS.get(field.name, field.name)} (default: {default})"
+        group.add_argument(f"--max-{field.name}", type=positive, default=field.default, metavar="N", help=help)
 
 
 def limits_of(arguments: Namespace) -> Limits:

@@ -1,9 +1,12 @@
 """Where the output of a command on one file goes, and what it must not replace."""
 
+import os
+from argparse import Namespace
 from pathlib import Path, PurePath
 
 from codec.batch.locations import Location, Stored, local, locate
 from codec.batch.operations import SUFFIX
+from codec.cli.options import Handler
 from codec.errors import CodecError
 
 
@@ -38,6 +41,21 @@ def check_output(source: Location, output: Location, overwrite: bool) -> None:
 def check_paths(source: Path, output: Path, overwrite: bool) -> None:
     """`check_output` for a plugin's command, which works on local files."""
     check_output(local(str(source)), local(str(output)), overwrite)
+
+
+def as_private_as(argument: str, handler: Handler) -> Handler:
+    """For a command that writes many files, none more widely readable than the source that `argument` names."""
+
+    def run(arguments: Namespace) -> int | None:
+        allowed = local(getattr(arguments, argument)).readers().mask(group=None)
+        usual = os.umask(0o077)
+        os.umask(usual | 0o777 & ~allowed)
+        try:
+            return handler(arguments)
+        finally:
+            os.umask(usual)
+
+    return run
 
 
 def _may_be_original(stream: str, output: str) -> bool:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from codec.cli import Handler
-from codec.cli.options import add_limits, add_output, add_settings, add_weights, limits_of, positive
+from codec.cli.options import Handler, add_limits, add_output, add_settings, add_weights, limits_of, positive
+from codec.cli.outputs import as_private_as
 from codec.cli.terminal import printable, tell
 from codec.cli.training import add_start
 from codec.errors import CodecError
@@ -57,7 +57,7 @@ def rank(parser: ArgumentParser) -> Handler:
         if arguments.output:
             ranking.report(arguments.output)
 
-    return run
+    return as_private_as("source", run)
 
 
 def width(parser: ArgumentParser) -> Handler:
@@ -124,7 +124,7 @@ def width(parser: ArgumentParser) -> Handler:
         print(result.ranking.summary())
         tell(f"{output / _WEIGHTS}: {result.k} channels, which held {result.ranking.cumulative[result.k]:.1%}")
 
-    return run
+    return as_private_as("folder", run)
 
 
 def _check_folder(folder: Path, names: Iterable[str], overwrite: bool) -> None:

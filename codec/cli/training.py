@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace, _ActionsContainer
 
-from codec.cli import Handler
-from codec.cli.options import add_output, add_settings, positive
+from codec.cli.options import Handler, add_output, add_settings, positive
+from codec.cli.outputs import as_private_as
 
 
 def add_start(options: _ActionsContainer, help: str) -> None:
@@ -47,4 +47,4 @@ def train(parser: ArgumentParser) -> Handler:
             settings=dict(arguments.settings),
         )
 
-    return run
+    return as_private_as("folder", run)

@@ -1,13 +1,13 @@
 """Machine code, loaded into this process."""
 
 import ctypes
-import os
 import threading
 from collections.abc import Callable
 from typing import Any
 
 from codec.compiled.library import Library
 from codec.compiled.processors import host_processor
+from codec.support.forks import delaying_forks
 
 Entry = Callable[[int], int]
 """Takes the address of a row of words, and returns 0 unless the kernel raised an exception."""
@@ -15,12 +15,10 @@ Entry = Callable[[int], int]
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
 _engines: dict[str, Any] = {}
 _loading = threading.RLock()
-if hasattr(os, "register_at_fork"):  # a child would inherit LLVM's locks, but not the thread that releases them
-    os.register_at_fork(before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release)
 
 
 def load_entry(package: str, symbol: str) -> Entry:
-    with _loading:
+    with delaying_forks(), _loading:
         if package not in _engines:
             _engines[package] = _load(package)
         return _ENTRY(_engines[package].get_function_address(symbol))

@@ -1,5 +1,7 @@
 """Which orders of the players are allowed, and how to draw one of them uniformly."""
 
+from __future__ import annotations  # or they would import numpy.random, which takes as long as a small picture
+
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -53,7 +55,7 @@ class PartialOrder:
         return positions.reshape(count, 2, self.players)
 
     @cached_property
-    def _parts(self) -> list[tuple[np.ndarray, "PartialOrder"]]:
+    def _parts(self) -> list[tuple[np.ndarray, PartialOrder]]:
         """The connected parts that have several players, each renumbered along a valid order."""
         labels = np.arange(self.players)
         for earlier, later in self.pairs:
@@ -67,7 +69,7 @@ class PartialOrder:
         return parts
 
     @cached_property
-    def _lattice(self) -> "Lattice | None":
+    def _lattice(self) -> Lattice | None:
         return Lattice.of(self, _LARGEST_LATTICE)
 
     def _draw_connected(self, count: int, random: np.random.Generator) -> np.ndarray:
@@ -113,7 +115,7 @@ class Lattice:
     """The share of all valid orders that take the step."""
 
     @classmethod
-    def of(cls, order: PartialOrder, limit: int) -> "Lattice | None":
+    def of(cls, order: PartialOrder, limit: int) -> Lattice | None:
         """None if there are more than `limit` coalitions."""
         kind = np.int64 if order.players < 63 else object
         bits = np.array([1 << player for player in range(order.players)], kind)

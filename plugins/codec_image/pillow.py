@@ -9,6 +9,7 @@ from PIL import Image, ImageFile
 import codec
 from codec.errors import CodecError, CutHeaderError
 from codec.header import MAGIC, Header, read_header
+from codec.kinds import kind_of
 from codec.limits import DEFAULT_LIMITS, Limits
 from codec.pictures.metadata import Metadata
 
@@ -34,7 +35,7 @@ class ShcImageFile(ImageFile.ImageFile):
         try:
             # Pillow's own MAX_IMAGE_PIXELS guards `open`; our limit, which `decode_options` can raise, guards `load`.
             header = _read_header(self.fp, Limits(pixels=1 << 62))
-            if not header.depth:
+            if not kind_of(header).is_picture:
                 raise CodecError(f"this is a stream of the model {header.model!r}, not a picture")
             height, width, components = header.shape
             metadata = Metadata.unpack(header.metadata, components, header.depth, DEFAULT_LIMITS)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codec import CodecError, DamagedStreamError
-from codec.entropy import LaneDecoder, LaneEncoder
+from codec.entropy import LaneEncoder, lane_decoder
 from codec.lanes import Lane
 
 
@@ -48,7 +48,7 @@ def information(batches):
 @given(messages())
 def test_a_lane_round_trips_within_a_byte_of_its_information(batches):
     data = encoded(batches)
-    assert decoded(LaneDecoder(Lane(data, True)), batches) == flat(batches)
+    assert decoded(lane_decoder(Lane(data, True)), batches) == flat(batches)
     assert 8 * len(data) <= 1.001 * sum(information(batches)) + 9
 
 
@@ -56,7 +56,7 @@ def test_a_lane_round_trips_within_a_byte_of_its_information(batches):
 def test_every_cut_gives_only_right_symbols_and_never_fewer(batches):
     data, symbols, count = encoded(batches), flat(batches), 0
     for size in range(len(data) + 1):
-        settled = decoded(LaneDecoder(Lane(data[:size], False)), batches)
+        settled = decoded(lane_decoder(Lane(data[:size], False)), batches)
         assert len(settled) >= count and settled == symbols[: len(settled)]
         count = len(settled)
 
@@ -66,7 +66,7 @@ def test_a_cut_wastes_a_few_bits():
     batches = [(np.tile([3, 1], (2000, 1)), (random.random(2000) < 0.25).astype(int))]
     data, bits = encoded(batches), np.cumsum(information(batches))
     wasted = [
-        8 * size - bits[len(decoded(LaneDecoder(Lane(data[:size], False)), batches)) - 1]
+        8 * size - bits[len(decoded(lane_decoder(Lane(data[:size], False)), batches)) - 1]
         for size in range(4, len(data))
     ]
     assert 0 <= np.mean(wasted) < 4
@@ -74,7 +74,7 @@ def test_a_cut_wastes_a_few_bits():
 
 def test_bytes_that_no_encoder_writes_are_damage():
     with pytest.raises(DamagedStreamError):
-        LaneDecoder(Lane(b"\xff" * 16, True)).code(np.ones((100, 2), int), None)
+        lane_decoder(Lane(b"\xff" * 16, True)).code(np.ones((100, 2), int), None)
 
 
 def test_a_prior_of_floats_is_refused():
@@ -96,7 +96,7 @@ def test_symbols_that_do_not_fit_the_prior_are_refused(symbols):
 
 def test_a_lane_outgrows_its_first_buffer():
     batches = [(np.ones((300_000, 16), int), np.random.default_rng(0).integers(16, size=300_000))] * 2
-    assert decoded(LaneDecoder(Lane(encoded(batches), True)), batches) == flat(batches)
+    assert decoded(lane_decoder(Lane(encoded(batches), True)), batches) == flat(batches)
 
 
 # constriction wrote format 1's first streams, so it is the oracle. It has no wheel for some platforms.
@@ -125,7 +125,7 @@ def test_constriction_and_this_coder_read_each_other(batches):
         encoder.encode(symbols.astype(np.int32), model, prior.astype(np.float32))
     theirs = encoder.get_compressed().astype(">u4").tobytes()
     assert read_by_oracle(data, b"\0", batches) == flat(batches)
-    assert decoded(LaneDecoder(Lane(theirs, True)), batches) == flat(batches)
+    assert decoded(lane_decoder(Lane(theirs, True)), batches) == flat(batches)
     # Each ends on a number of its own inside the last interval, ours on the shortest.
     assert len(data) <= len(theirs)
 
@@ -137,4 +137,4 @@ def test_every_cut_gives_what_constriction_reads_however_the_lane_goes_on(batche
     for size in range(len(data) + 1):
         low, high = (read_by_oracle(data[:size], padding, batches) for padding in (b"\0", b"\xff"))
         settled = [first for first, _ in takewhile(lambda pair: pair[0] == pair[1], zip(low, high, strict=False))]
-        assert decoded(LaneDecoder(Lane(data[:size], False)), batches) == settled
+        assert decoded(lane_decoder(Lane(data[:size], False)), batches) == settled

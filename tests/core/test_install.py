@@ -24,7 +24,7 @@ def run(*command, folder):
 
 
 def sources(folder):
-    return {name: contents for name, contents in tree(folder).items() if "__pycache__" not in name}
+    return {name: contents for name, contents in tree(folder).items() if not re.search("__pycache__|_built/", name)}
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def project(tmp_path):
     folder = tmp_path / "project"
     for source in PACKAGES.values():
         shutil.copytree(ROOT / source, folder / source, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("setup.cfg", "pyproject.toml", "README.md", ".gitignore"):
+    for name in ("setup.cfg", "setup.py", "pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(ROOT / name, folder)
     return folder
 
@@ -54,12 +54,13 @@ def install(requirement, project, home):
 
 
 def check_first_use(home, site, photo):
-    for package, source in PACKAGES.items():  # this checkout's compiled kernels fit, and save compiling them again
-        shutil.copytree(ROOT / source, site / package, dirs_exist_ok=True)
+    """Nothing can be written, as in a read-only container, and nothing can be compiled."""
     Image.fromarray(photo).save(home / "photo.png")
     examples = re.findall(r"^```python\n(.*?)^```", (ROOT / "README.md").read_text(), re.MULTILINE | re.DOTALL)
-    check = "import codec; print(codec.__file__, *codec.models(), codec.decode(codec.encode('photo.png', k=22)).width)"
-    output = run(home / "bin/python", "-c", "\n".join([*examples[:1], check]), folder=home)
+    examples = ["import os, sys; os.environ['CODEC_CACHE'] = sys.executable = os.devnull", examples[0]]
+    check = "import codec; codec.encode('photo.png', model='cae', k=1); assert 'numba' not in sys.modules\n"
+    check += "print(codec.__file__, *codec.models(), codec.decode(codec.encode('photo.png', k=22)).width)"
+    output = run(home / "bin/python", "-c", "\n".join([*examples, check]), folder=home)
     assert output.splitlines()[-1] == f"{site / 'codec/__init__.py'} cae image material 128"
     assert "render" in run(home / "bin/codec", "--help", folder=home)
 

@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 
 import codec
-from codec.entropy import LaneDecoder
+from codec.entropy import lane_decoder
 from codec.frames import read_frames
 from codec.header import read_header
 from codec.lanes import unweave
@@ -30,7 +30,7 @@ def symbols_hash(stream):
     latents, digest = model_for(header, None).blank(header), hashlib.sha256()
     for frame in read_frames(header, stream, start, set()):
         for index, lane in enumerate(unweave(frame.payload, frame.payload_size, latents.lanes)):
-            latents.code(frame.channel, index, _Hashing(LaneDecoder(lane), digest))
+            latents.code(frame.channel, index, _Hashing(lane_decoder(lane), digest))
     return digest.hexdigest()
 
 

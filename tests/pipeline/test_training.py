@@ -118,3 +118,11 @@ def test_start_is_another_name_for_weights(command):
 def test_a_seed_out_of_range_is_named(run, photos, command):
     result = run(f"{command} {SMALL_CAE} --seed {2**64}")
     assert result.status == 1 and "the seed must be" in result.err
+
+
+@pytest.mark.parametrize("line", ["train cae in -o out/w.safetensors --steps 1", "rank in -o out"])
+def test_what_is_learned_from_private_pictures_is_private(run, folder, tmp_path, line):
+    (folder / "a.png").chmod(0o600)
+    (tmp_path / "out").mkdir()
+    assert run(line).status == 0
+    assert {path.stat().st_mode & 0o077 for path in (tmp_path / "out").iterdir()} == {0}

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import codec
-from codec.entropy import LaneDecoder, LaneEncoder
+from codec.entropy import LaneEncoder, lane_decoder
 from codec.lanes import Lane
 from codec.planes import BitPlanes, MapLatents, Sign
 
@@ -21,7 +21,7 @@ def round_trip(maps, bits, order):
     sender, receiver, size = MapLatents(maps.shape, bits, np.asarray, maps), MapLatents(maps.shape, bits, np.asarray), 0
     for channel in order:
         for lane, data in enumerate(coded(sender, channel)):
-            receiver.code(channel, lane, LaneDecoder(Lane(data, whole=True)))
+            receiver.code(channel, lane, lane_decoder(Lane(data, whole=True)))
             size += len(data)
     np.testing.assert_array_equal(receiver.known()[order], maps[order])
     return size
@@ -54,7 +54,7 @@ def test_a_cut_channel_improves_with_every_part(photo):
     (data,) = coded(MapLatents(maps.shape, 8, np.asarray, maps), 0)
     for share in (0, 0.02, 0.1, 0.4, 0.9):
         receiver = MapLatents(maps.shape, 8, np.asarray)
-        receiver.code(0, 0, LaneDecoder(Lane(data[: int(share * len(data))], whole=False)))
+        receiver.code(0, 0, lane_decoder(Lane(data[: int(share * len(data))], whole=False)))
         errors.append(np.square(receiver.known() - maps).mean())
     assert (np.diff(errors) < 0).all()
 

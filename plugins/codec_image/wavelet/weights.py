@@ -92,7 +92,7 @@ class Weights:
     def _chains(self) -> list[tuple[int, int]]:
         """Each group's channels must take its stages in turn, from the first to the last."""
         pairs: list[tuple[int, int]] = []
-        for group in np.union1d(self.groups, self.channels[:, 0]):
+        for group in sorted({*self.groups.flat, *self.channels[:, 0]}):
             chain = np.flatnonzero(self.channels[:, 0] == group).tolist()
             stages = [stage for _, first, last in self.channels[chain] for stage in range(first, last - 1, -1)]
             if stages != list(range(STAGES))[::-1]:
