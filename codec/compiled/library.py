@@ -9,16 +9,15 @@ from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 
-from codec.compiled.processors import InstructionSet, Processor
+from codec.compiled.processors import InstructionSet, Processor, triple_of
 from codec.errors import CodecError
-from codec.support.files import write_atomically
+from codec.support.files import reporting, write_atomically
 
 BUILT = "_built"
 """The folder, in a package of kernels, that the build fills."""
 CACHE_VARIABLE = "CODEC_CACHE"
 
 _CHECK_BYTES = 4
-_NUMBA_SETTINGS = {"NUMBA_OPT": "0", "NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
 
 
 class Library:
@@ -29,18 +28,17 @@ class Library:
         self.folder = self._source.with_name(BUILT)
 
     def machine_code(self, processor: Processor) -> bytes:
-        from codec.compiled.targeting import generate, triple_of
-
-        name = f"{processor.name}.{triple_of(processor.instructions)}.o"
-        return self._stored(name, lambda: generate(self.optimised(processor.instructions), processor))
+        """An object file."""
+        form = f"{processor.name}.{triple_of(processor.instructions)}.o"
+        return self._stored(form, lambda: self._run("generate", processor.name, self.optimised(processor.instructions)))
 
     def optimised(self, instructions: InstructionSet) -> bytes:
-        from codec.compiled.targeting import optimise
-
-        return self._stored(f"{instructions.name}.bc", lambda: optimise(self.portable(), instructions))
+        return self._stored(
+            f"{instructions.name}.bc", lambda: self._run("optimise", instructions.name, self.portable())
+        )
 
     def portable(self) -> bytes:
-        return self._stored("portable.bc", self._lower)
+        return self._stored("portable.bc", lambda: self._run("lower", self.package, b""))
 
     @cached_property
     def prefix(self) -> str:
@@ -49,15 +47,16 @@ class Library:
         source = b"".join(path.read_bytes() for path in (*sorted(own), *sorted(Path(__file__).parent.glob("*.py"))))
         return f"{self.package}.{zlib.crc32(source):08x}{zlib.adler32(source):08x}."
 
-    def _lower(self) -> bytes:
+    def _run(self, step: str, name: str, earlier: bytes) -> bytes:
         import subprocess
 
-        variables = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
-        variables |= _NUMBA_SETTINGS | {"PYTHONPATH": os.pathsep.join(sys.path)}
-        command = [sys.executable, "-P", "-m", "codec.compiled.lowering", self.package]
-        result = subprocess.run(command, env=variables, capture_output=True, check=False)
+        command = [sys.executable, "-P", "-m", "codec.compiled.toolchain", step, name]
+        variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        with reporting("compile the kernels of", self.package):
+            result = subprocess.run(command, input=earlier, env=variables, capture_output=True, check=False)
         if result.returncode:
-            raise CodecError(f"the kernels of {self.package} do not compile:\n{result.stderr.decode(errors='replace')}")
+            failure = CodecError(f"cannot compile the kernels of {self.package}: the step {step!r} failed")
+            raise failure from RuntimeError(result.stderr.decode(errors="replace"))
         return result.stdout
 
     def _stored(self, form: str, make: Callable[[], bytes]) -> bytes:

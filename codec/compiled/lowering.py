@@ -1,15 +1,11 @@
 """From the Python source of a package's kernels to bitcode that suits any processor.
 
-This runs as a process of its own, `python -m codec.compiled.lowering PACKAGE`: numba reads its settings once, on
-import, and a program that uses numba itself must not get ours. Together with `instructions`, it is all that depends on
-numba's internals, and the reason why numba's version is pinned.
+Together with `instructions`, this is all that depends on numba's internals, and the reason why its version is pinned.
 """
 
 import ctypes
 import pkgutil
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import redirect_stdout
 from importlib import import_module
 from itertools import count
 from typing import Any
@@ -112,9 +108,3 @@ def _read(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
         return context.make_tuple(builder, kind, [_read(context, builder, member, words) for member in kind])
     data = builder.inttoptr(next(words), context.get_data_type(kind.dtype).as_pointer())
     return array_at(context, builder, kind, data, [next(words) for _ in range(kind.ndim)])
-
-
-if __name__ == "__main__":
-    with redirect_stdout(sys.stderr):  # whatever the package prints must not end up in the bitcode
-        bitcode = lower(sys.argv[1])
-    sys.stdout.buffer.write(bitcode)

@@ -3,6 +3,8 @@
 import os
 from typing import NamedTuple
 
+from llvmlite import binding
+
 from codec.errors import CodecError
 
 PROCESSOR_VARIABLE = "CODEC_PROCESSOR"
@@ -13,7 +15,7 @@ REGISTER_BYTES = "codec_register_bytes"
 
 
 class InstructionSet(NamedTuple):
-    """What the optimiser works for. Its bitcode serves every operating system."""
+    """What the optimiser works for, on any operating system. It has the name of its plainest processor."""
 
     name: str
     architecture: str
@@ -60,14 +62,16 @@ WEBASSEMBLY = Processor("wasm", InstructionSet("wasm", "wasm32", _WASM_FEATURES,
 
 def host_triple() -> str:
     """The architecture and the operating system, without the system's version, which changes no machine code."""
-    from llvmlite import binding
-
     return binding.get_process_triple().replace("arm64", "aarch64").rstrip("0123456789.")
 
 
-def runs_here(processor: Processor) -> bool:
-    from llvmlite import binding
+def triple_of(instructions: InstructionSet) -> str:
+    """This machine's triple, or a bare one for another architecture."""
+    host = host_triple()
+    return host if host.startswith(instructions.architecture) else f"{instructions.architecture}-unknown-unknown"
 
+
+def runs_here(processor: Processor) -> bool:
     if not host_triple().startswith(processor.instructions.architecture):
         return False
     return not processor.features or all(map(binding.get_host_cpu_features().get, processor.features))

@@ -4,7 +4,7 @@ from typing import Any
 
 from llvmlite import binding, ir
 
-from codec.compiled.processors import PAIR_PRODUCTS, REGISTER_BYTES, InstructionSet, Processor, host_triple
+from codec.compiled.processors import PAIR_PRODUCTS, REGISTER_BYTES, InstructionSet, Processor, triple_of
 from codec.errors import CodecError
 
 _I16, _I32, _I64 = (ir.IntType(bits) for bits in (16, 32, 64))
@@ -12,13 +12,7 @@ _I16, _I32, _I64 = (ir.IntType(bits) for bits in (16, 32, 64))
 _TUNING = {"x86_64": ",+fast-dpwssd,-slow-unaligned-mem-16,-slow-unaligned-mem-32"}
 
 
-def triple_of(instructions: InstructionSet) -> str:
-    """This machine's triple, or a bare one for another architecture."""
-    host = host_triple()
-    return host if host.startswith(instructions.architecture) else f"{instructions.architecture}-unknown-unknown"
-
-
-def target_machine(processor: Processor) -> Any:
+def _machine(processor: Processor) -> Any:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     architecture = processor.instructions.architecture
@@ -30,13 +24,15 @@ def target_machine(processor: Processor) -> Any:
 
 
 def optimise(portable: bytes, instructions: InstructionSet) -> bytes:
-    machine = target_machine(Processor(instructions.name, instructions))
+    machine = _machine(Processor(instructions.name, instructions))
     module = _parse(portable, machine)  # the layout changes first: WebAssembly's pointers are half as wide
     supplied = binding.parse_assembly(str(_supplied_functions(instructions)), module._context)
     supplied.triple, supplied.data_layout = module.triple, module.data_layout
     module.link_in(supplied)
     for name in (PAIR_PRODUCTS, REGISTER_BYTES):
         module.get_function(name).linkage = "internal"
+    # Rows of one array never overlap, but their ranges over a whole outer loop do, and that would keep them scalar.
+    binding.set_option("", "-hoist-runtime-checks=false")
     options = binding.create_pipeline_tuning_options(speed_level=3)
     options.loop_vectorization = options.slp_vectorization = True
     passes = binding.create_pass_builder(machine, options)
@@ -48,7 +44,7 @@ def optimise(portable: bytes, instructions: InstructionSet) -> bytes:
 
 def generate(optimised: bytes, processor: Processor) -> bytes:
     """An object file."""
-    machine = target_machine(processor)
+    machine = _machine(processor)
     return machine.emit_object(_parse(optimised, machine))
 
 

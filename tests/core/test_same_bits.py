@@ -8,7 +8,7 @@ import pytest
 from skimage import data
 
 import codec
-from codec.compiled.processors import PROCESSORS, runs_here
+from codec.compiled.processors import GENERIC, PROCESSORS, runs_here
 from pipeline.helpers import ROOT, environment
 
 NO_VECTORS = {
@@ -35,7 +35,7 @@ def test_threads_change_no_byte_and_no_pixel(monkeypatch):
     assert results[0] == results[1]
 
 
-@pytest.mark.parametrize("processor", PROCESSORS, ids=lambda processor: processor.name)
+@pytest.mark.parametrize("processor", [*PROCESSORS, GENERIC], ids=lambda processor: processor.name)
 def test_every_processor_gives_the_same_bytes_and_pixels(processor, tmp_path):
     if not runs_here(processor):
         pytest.skip("this machine lacks its instructions")

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from codec.pictures.reading import read_picture
-from codec.shapley.ordering import best_first
+from codec.shapley.ordering import stream_order
 from codec_image.wavelet.batch import batch_for
 from codec_image.wavelet.geometry import level_sizes
 from codec_image.wavelet.kernels import enhance
@@ -63,7 +63,7 @@ def _draw_order(latents: ImageLatents, random: np.random.Generator) -> tuple[lis
     values, sizes = rank_channels(latents, perceptual=chance < 0.15)
     spread = 1.2 if chance > 0.9 else 0.1
     emphasis = np.exp(random.normal(0, spread, 16))[latents.weights.channels[:, 0]]
-    return best_first(values * emphasis, sizes + 8, latents.precedence), sizes
+    return stream_order(values * emphasis, sizes, latents.precedence), sizes
 
 
 def prior_examples(weights: Weights, pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
