@@ -14,6 +14,7 @@ from codec.limits import DEFAULT_LIMITS, Limits
 from codec.model import Latents, Model, Precedence
 from codec.pictures.presenting import check_output
 from codec.registry import ModelChoice, Weights, model_for
+from codec.runs import runs
 from codec.stream import Stream, as_bytes
 from codec.support.threads import parallel_map
 from codec.targets import Target
@@ -200,10 +201,16 @@ def _arrived(
 
 
 def _decode_frames(latents: Latents, frames: Sequence[Frame]) -> None:
+    for part in runs(latents, [frame.channel for frame in frames]):
+        _decode_run(latents, frames[part])
+
+
+def _decode_run(latents: Latents, frames: Sequence[Frame]) -> None:
     """Each lane goes through all the frames by itself, so it stays in one core's cache and waits for no other."""
-    woven = [unweave(frame.payload, frame.payload_size, latents.lanes) for frame in frames]
+    count = latents.lanes_of(frames[0].channel)
+    woven = [unweave(frame.payload, frame.payload_size, count) for frame in frames]
 
     def decode_lane(lane: int) -> None:
         latents.code_run([frame.channel for frame in frames], lane, [lane_decoder(lanes[lane]) for lanes in woven])
 
-    parallel_map(decode_lane, range(latents.lanes if frames else 0))
+    parallel_map(decode_lane, range(count))

@@ -1,7 +1,7 @@
 """From a source to a stream: analyse, rank, code."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,6 +18,7 @@ from codec.lanes import weave
 from codec.limits import DEFAULT_LIMITS, Limits
 from codec.model import Latents, Metric, Model, Request
 from codec.registry import ModelChoice, Weights, default_model, load_model, model_name
+from codec.runs import runs
 from codec.shapley.ordering import stream_order
 from codec.support.threads import parallel_map
 from codec.targets import Target
@@ -140,10 +141,16 @@ def write_stream(ranked: Ranked, order: Sequence[int], target: Target) -> bytes:
         fitting = np.cumsum([ranked.sizes[channel] for channel in waiting]) < size_limit - len(stream)
         count = max(1, int(fitting.sum()))
         run, waiting = waiting[:count], waiting[count:]
-        lanes = parallel_map(partial(_encode_lane, ranked.latents, run), range(ranked.latents.lanes))
-        for channel, coded in zip(run, zip(*lanes, strict=True), strict=True):
+        for channel, coded in zip(run, _encode_channels(ranked.latents, run), strict=True):
             stream += write_frame(header, stream, channel, ranked.values[channel] / total_value, weave(coded))
     return bytes(stream[: int(min(size_limit, len(stream)))])
+
+
+def _encode_channels(latents: Latents, channels: Sequence[int]) -> Iterator[Sequence[bytes]]:
+    """For each channel, the bytes of its lanes."""
+    for part in runs(latents, channels):
+        lanes = range(latents.lanes_of(channels[part.start]))
+        yield from zip(*parallel_map(partial(_encode_lane, latents, channels[part]), lanes), strict=True)
 
 
 def _encode_lane(latents: Latents, channels: Sequence[int], lane: int) -> list[bytes]:

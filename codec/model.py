@@ -17,7 +17,7 @@ from __future__ import annotations
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
@@ -63,6 +63,16 @@ class Latents(ABC):
 
     precedence: Precedence = ()
 
+    joins: Collection[int] = ()
+    """Channels that need every lane of the channels before them. The core lets those finish, and then calls `join`."""
+
+    def lanes_of(self, channel: int) -> int:
+        """Override this if the number of lanes changes, which it may do at a join."""
+        return self.lanes
+
+    def join(self, channel: int) -> None:  # noqa: B027
+        """Work out, from all the lanes so far, what the lanes of `channel` share."""
+
     @abstractmethod
     def code(self, channel: int, lane: int, coder: Coder) -> None:
         """Pass one lane of one channel through `coder`, a batch at a time, and remember what comes back."""
@@ -82,7 +92,9 @@ class Latents(ABC):
 
     def reveal(self, channel: int) -> None:
         """Make a channel of an encoder's latents known without coding it. Override this to skip the prior."""
-        for lane in range(self.lanes):
+        if channel in self.joins:
+            self.join(channel)
+        for lane in range(self.lanes_of(channel)):
             self.code(channel, lane, _Echo())
 
     def copy(self) -> Self:
@@ -107,6 +119,8 @@ class Request:
     """Further keyword arguments of `encode`, each named in `Model.settings`."""
     limits: Limits = DEFAULT_LIMITS
     progress: bool = False
+    has_alpha: bool = False
+    """Whether a picture's last component is alpha."""
 
 
 @dataclass(frozen=True)
@@ -145,6 +159,13 @@ class Model(ABC):
 
     bundled_weights: ClassVar[Sequence[Path]] = ()
     """Weights files, newest first. The first encodes; a stream is decoded by the one with its fingerprint."""
+
+    preset_weights: ClassVar[Mapping[str, Path]] = {}
+    """Those of the bundled weights that `encode(preset=...)` can name."""
+
+    exact: bool = False
+    """Whether all the channels together give back every sample of a picture. If so, `analyse` gets the true samples,
+    which may be integers or floats of any width, and the synthesis has their type at every cut."""
 
     fingerprint: bytes = b""
     """A few bytes that change whenever the same stream would mean other latents."""

@@ -78,7 +78,9 @@ class Trial:
 
 def traverse(latents: Latents, channels: Sequence[int], coder: Any) -> Latents:
     for channel in channels:
-        for lane in range(latents.lanes):
+        if channel in latents.joins:
+            latents.join(channel)
+        for lane in range(latents.lanes_of(channel)):
             latents.code(channel, lane, coder)
     return latents
 

@@ -29,7 +29,9 @@ def symbols_hash(stream):
     header, start = read_header(stream, codec.Limits())
     latents, digest = model_for(header, None).blank(header), hashlib.sha256()
     for frame in read_frames(header, stream, start, set()):
-        for index, lane in enumerate(unweave(frame.payload, frame.payload_size, latents.lanes)):
+        if frame.channel in latents.joins:
+            latents.join(frame.channel)
+        for index, lane in enumerate(unweave(frame.payload, frame.payload_size, latents.lanes_of(frame.channel))):
             latents.code(frame.channel, index, _Hashing(lane_decoder(lane), digest))
     return digest.hexdigest()
 

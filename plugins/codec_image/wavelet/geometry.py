@@ -117,7 +117,8 @@ def _relations(
 
     source, down, across = np.moveaxis(weights.taps[bands["orientation"]], 2, 0)
     read = related[each, source]
-    read[:, PARENT_TAP:CHILD_TAP], read[:, CHILD_TAP:TAPS] = bands["parent"][:, None], bands["child"][:, None]
+    children = np.where(weights.independent & (bands["group"][bands["child"]] != bands["group"]), -1, bands["child"])
+    read[:, PARENT_TAP:CHILD_TAP], read[:, CHILD_TAP:TAPS] = bands["parent"][:, None], children[:, None]
     taps = np.where(read >= 0, bands["offset"][read] + down * bands["stride"][read] + across, nowhere)
 
     source, down, across, weight = np.moveaxis(weights.neighbours[bands["role"]], 2, 0)

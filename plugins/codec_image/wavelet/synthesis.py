@@ -2,20 +2,18 @@
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 
 import numpy as np
 
-from codec.support.threads import parallel_map, thread_count
+from codec.support.threads import parallel_map
+from codec_image.wavelet.enhancing import enhance, level_inputs, typical_plane
 from codec_image.wavelet.geometry import colour_sets, level_sizes
-from codec_image.wavelet.kernels.dense import RING, Layers, aligned_zeros
-from codec_image.wavelet.kernels.enhance import FEATURES, ONE, Level, enhance_strip, line_size
+from codec_image.wavelet.kernels.enhance import Level
 from codec_image.wavelet.kernels.latents import dequantise, export
 from codec_image.wavelet.kernels.lifting import merge
 from codec_image.wavelet.tile import TileLatents
 from codec_image.wavelet.weights import LEVELS, Weights
 
-_MIN_STRIP, _MAX_STRIP = 24, 384
 _THREADED_FROM = 1 << 13  # coefficients; below this, waking a thread takes longer than the work
 
 
@@ -36,18 +34,23 @@ def synthesise(
     for level in range(LEVELS, 0, -1):
         threaded = lowpass[0].size >= _THREADED_FROM
         known, unknown = _gather(tiles, level, lowpass.shape, threaded)
+        planes = {
+            members: typical_plane(weights, tiles, level, members.start, unknown[members.start]) for members in typical
+        }
         if level == 1:
             tiles.clear()
         quads = np.empty(known.shape, np.int32)
         for members, coarser in typical.items():
             part = slice(members.start, members.stop)
             # A level that is hardly coded yet says little about the step, so stay within a plane of the coarser one.
-            typical[members] = min(_mean_plane(unknown[members.start]), coarser + 1)
+            typical[members] = min(planes[members], coarser + 1)
             if level in weights.synthesis:
-                inputs = _level(weights, level, lowpass[part], known[part], unknown[part], typical[members], coarser)
+                inputs = level_inputs(
+                    weights, level, lowpass[part], known[part], unknown[part], typical[members], coarser
+                )
                 if observe:
                     observe(level, inputs)
-                _enhance(weights.synthesis[level], inputs, quads[part])
+                enhance(weights.synthesis[level], inputs, quads[part])
                 del inputs
                 continue
             dequantise(known[part], unknown[part], weights.steps[level], quads[part])
@@ -70,36 +73,3 @@ def _gather(
 
     parallel_map(gather_tile, tiles, threaded)
     return known, unknown
-
-
-def _mean_plane(unknown: np.ndarray) -> float:
-    """In eighths of a plane, which keeps what follows from it exact."""
-    sample = unknown[1:, ::3, ::3]
-    return 8 * int(sample.sum(dtype=np.int64)) // sample.size / 8
-
-
-def _level(
-    weights: Weights,
-    level: int,
-    lowpass: np.ndarray,
-    known: np.ndarray,
-    unknown: np.ndarray,
-    plane: float,
-    coarser: float,
-) -> Level:
-    constants = np.array([ONE * (plane - 3) / 2, ONE * min(coarser - plane, 2), ONE], np.int64)
-    brightness_scale = (ONE << 10 >> level) // int(weights.steps[level, 0]) * 4
-    return Level(lowpass, known, unknown, weights.steps[level], round(16 * 2**plane), constants, brightness_scale)
-
-
-def _enhance(network: Layers, inputs: Level, quads: np.ndarray) -> None:
-    _, height, width = inputs.lowpass.shape
-    ring_size = RING * line_size(width, max(FEATURES, int(network.table["outputs"].max())))
-    threads = thread_count()
-    strips = min(threads * -(-height // (threads * _MAX_STRIP)), -(-height // _MIN_STRIP))
-
-    def enhance(rows: tuple[int, int]) -> None:
-        rings = aligned_zeros((len(network.table) + 1) * ring_size).reshape(-1, ring_size)
-        enhance_strip(inputs, network, *rows, rings, np.zeros((2, FEATURES, width), np.int16), quads)
-
-    parallel_map(enhance, pairwise(height * index // strips for index in range(strips + 1)))

@@ -34,6 +34,7 @@ class TileLatents:
             guides=np.zeros(shape.guide_room, np.int16),
             planes=np.zeros(bands, np.int64),
             found=np.zeros(bands, np.int64),
+            waiting=np.zeros(bands, np.int64),
         )
         return cls(weights, box, shape, state)
 

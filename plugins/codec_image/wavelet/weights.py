@@ -19,7 +19,7 @@ LEVELS = 7
 ROLES = 3  # brightness and the two colour differences; grey, alpha and black take the first role
 OWN, COLOURS, SIBLINGS = 0, (1, 2), (3, 4)  # the bands that a tap or a neighbour can lie in
 
-_FINGERPRINTED = ("transform.", "channels.", "prior.")
+_FINGERPRINTED = ("transform.", "channels.", "prior.", "light.", "ending.")
 _MAX_SYNTHESIS_WIDTH = 256
 _MAX_BLOCK_SWEEPS = 4  # a block has at least five members, so together they fit a batch
 
@@ -37,6 +37,10 @@ class Weights:
         self.neighbours = self._integers("channels.neighbours", (ROLES, None, 4), (0, -2, -2, 0), (4, 2, 2, 255))
         self.energy = self._tensor("ranking.energy", (LEVELS + 1, 4))
         self.visibility = self._tensor("ranking.visibility", (LEVELS + 1,))
+        self.independent = "channels.independent" in tensors and bool(
+            self._integers("channels.independent", (1,), 0, 1)[0]
+        )
+        """Whether the channels of a group can be decoded without those of finer groups."""
         self.precedence = self._chains()
         self.rules, self.networks = self._rules()
         self.synthesis = {level: layers for level in range(1, LEVELS) if (layers := self._synthesis(level))}
@@ -135,8 +139,19 @@ class Weights:
         sigmoid = self._integers("prior.sigmoid", (2 * prior.LOGIT_LIMIT + 1,), 2, prior.TOTAL - 2)
         child_weight = int(self._integers("channels.child_weight", (1,), 0, 255)[0])
         likely = int((sweeps["flag"] == LIKELY).sum())
+        waiting = np.select([np.arange(len(sweeps)) < likely, np.cumsum(sweeps["block"]) == 0], [8, 7], 3)
         rules = Rules(
-            self.channels, sweeps, likely, child_weight, packed, len(layers), sigmoid, self.lifting, self.steps
+            self.channels,
+            sweeps,
+            likely,
+            np.append(waiting, 0),
+            self.independent,
+            child_weight,
+            packed,
+            len(layers),
+            sigmoid,
+            self.lifting,
+            self.steps,
         )
         return rules, self._integers("prior.networks", (ROLES, LEVELS + 1, 4), 0, count - 1 - sweeps["networks"].max())
 

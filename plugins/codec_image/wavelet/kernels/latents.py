@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from codec.compiled import helper, inline, kernel
+from codec.compiled import inline, kernel
 from codec.compiled.arguments import (
     Int16_4D,
     Int32_3D,
@@ -18,14 +18,9 @@ from codec.compiled.vector import (
     load,
     log2_fixed,
     lowest_bit,
-    pointer,
     to_mask,
-    view,
 )
-from codec_image.wavelet.kernels.lifting import merge
-from codec_image.wavelet.kernels.state import GUIDE_MARGIN, Geometry, Rules, Tile, open_planes, sixteenths, zero_context
-
-GUIDE_BITS = 20
+from codec_image.wavelet.kernels.state import Geometry, Tile, open_planes, sixteenths, zero_context
 
 
 @kernel
@@ -79,47 +74,6 @@ def dequantise(known: Int16_4D, unknown: Uint8_4D, steps: Int64_1D, quads: Int32
         values, planes, row, step = known[place], unknown[place], quads[place], steps[place[1]]
         for x in range(len(row)):
             row[x] = coefficient(values[x], planes[x], step)
-
-
-@helper
-def _store_guide(tile: Tile, band: np.record, picture: np.ndarray, scale: int) -> None:
-    """Edges are repeated into the margin."""
-    height, width = picture.shape
-    for y in range(-GUIDE_MARGIN, height + GUIDE_MARGIN):
-        row, at = picture[min(max(y, 0), height - 1)], band.guide + y * band.guide_stride
-        guide = tile.guides[at:]
-        for x in range(width):
-            guide[x] = min(max(np.int64(row[x]) * np.int32(scale) >> GUIDE_BITS, -32767), 32767)
-        for x in range(GUIDE_MARGIN):
-            tile.guides[at - 1 - x], guide[width + x] = guide[0], guide[width - 1]
-
-
-@helper
-def refresh_guides(geometry: Geometry, tile: Tile, rules: Rules, finest: int, room: np.ndarray) -> None:
-    """Rebuild the low-pass pictures of the levels from the coarsest down to `finest`, from what is known.
-
-    The bands of a component run from coarse to fine.
-    """
-    half, sizes = len(room) // 2, geometry.sizes
-    for index, band in enumerate(geometry.bands):
-        if band.level < finest:
-            continue
-        height, width = sizes[band.level, 0], sizes[band.level, 1]
-        planes = 1 if band.level == 1 else 4  # of the finest level only the low-pass picture is ever needed
-        quad = view(pointer(room, band.level % 2 * half), (planes, height, width))
-        if band.orientation == 1:
-            _store_guide(tile, band, quad[0], (32 << GUIDE_BITS >> band.level) // rules.steps[band.level, 0])
-        if band.level == finest and band.orientation:
-            continue
-        plane, step = tile.planes[index], band.step
-        for y in range(band.height):
-            at = band.offset + y * band.stride
-            known, flags, row = tile.known[at:], tile.flags[at:], quad[band.orientation, y]
-            for x in range(band.width):
-                row[x] = coefficient(known[x], open_planes(flags[x], plane), step)
-        if band.orientation == 3:
-            height, width = sizes[band.level - 1, 0], sizes[band.level - 1, 1]
-            merge(quad, view(pointer(room, (band.level - 1) % 2 * half), (height, width)), rules.lifting)
 
 
 @inline

@@ -85,6 +85,8 @@ class Tile(NamedTuple):
     """For each band, the plane that it has reached."""
     found: Int64_1D
     """For each band, how many latents are significant."""
+    waiting: Int64_1D
+    """For each band, roughly how many eighths of its latents still wait for its plane."""
 
 
 class Rules(NamedTuple):
@@ -95,6 +97,10 @@ class Rules(NamedTuple):
     sweeps: Annotated[np.ndarray, SWEEP, 1]
     likely_sweeps: int
     """So many sweeps make the first stage of a plane, and the others the second."""
+    waiting: Int64_1D
+    """The value of `Tile.waiting` before each sweep, and after the last."""
+    independent: bool
+    """Whether a group neither reads a finer one nor has its guides renewed by it, so finer frames can be skipped."""
     child_weight: int
     prior: Layers
     layers_per_network: int

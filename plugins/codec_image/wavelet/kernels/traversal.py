@@ -6,7 +6,7 @@ from codec.compiled import helper, kernel
 from codec.compiled.arguments import Int64_1D
 from codec.compiled.range_coder import Coders, code_symbols
 from codec.compiled.vector import pointer
-from codec_image.wavelet.kernels.latents import refresh_guides
+from codec_image.wavelet.kernels.guides import refresh_guides
 from codec_image.wavelet.kernels.prior import predict
 from codec_image.wavelet.kernels.state import PLANES, Batch, Geometry, Rules, Tile, alphabet
 from codec_image.wavelet.kernels.sweeps import absorb, open_plane, select
@@ -30,7 +30,7 @@ def traverse(
             if stage % 2:
                 open_plane(geometry, tile, group, stage // 2)
                 if detail >= WITH_GUIDES:
-                    refresh_guides(geometry, tile, rules, finest, batch.pictures)
+                    refresh_guides(geometry, tile, rules, group, finest, batch.pictures)
             if not _code_stage(geometry, tile, rules, batch, coders[index], group, stage, detail):
                 return
 
@@ -47,6 +47,9 @@ def _code_stage(
             predict(geometry, tile, rules, batch, sweep)
         coded = code_symbols(coder, pointer(batch.frequencies, 0), pointer(batch.symbols, 0), count, alphabet(sweep))
         absorb(geometry, tile, rules, batch, sweep, coded)
+        for index, band in enumerate(geometry.bands):
+            if band.group == group and tile.planes[index] == stage // 2:
+                tile.waiting[index] = rules.waiting[turn + (coded == count)]
         if coded < count:
             return False
     return True

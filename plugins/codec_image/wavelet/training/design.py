@@ -16,9 +16,9 @@ _GROUP_OF_LEVEL = (0, 0, 1, 2, 2, 2, 2, 2)
 _STEP_OF_GROUP = (2.8, 2.8 * 2 ** (-1 / 6), 2.8 * 2 ** (-1 / 3))
 # The last stage of each channel. Planes are split in two where most pictures spend most of their bytes.
 _LAST_STAGES = (
-    (10, 9, 8, 7, 6, 5, 4, 3, 2, 0),
-    (12, 10, 9, 8, 7, 6, 5, 4, 2, 0),
-    (14, 12, 11, 10, 9, 8, 7, 6, 5, 4, 2, 0),
+    (10, 9, 8, 7, 6, 5, 4, 2, 0),
+    (12, 10, 9, 8, 7, 6, 5, 3, 0),
+    (14, 12, 11, 10, 9, 8, 7, 6, 5, 3, 0),
 )
 # How much more an error shows than one in the finest level.
 _VISIBILITY = (1, 1, 2.5, 5, 5, 5, 5, 5)
@@ -107,6 +107,7 @@ def designed_tensors() -> dict[str, np.ndarray]:
         ],
         "channels.sweeps": [(*sweep, _BAND_NETWORKS * (sweep[0] == UNLIKELY)) for sweep in _SWEEPS],
         "channels.neighbours": [_neighbours(role) for role in range(ROLES)],
+        "channels.independent": [1],
         "channels.child_weight": [_CHILD_WEIGHT],
         "prior.taps": [_taps(orientation) for orientation in range(4)],
         "prior.networks": _networks(),
