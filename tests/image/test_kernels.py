@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from codec.compiled.dense import Layer, pack_layers
 from codec_image.wavelet.colour import ColourTransform
 from codec_image.wavelet.geometry import tiles
-from codec_image.wavelet.kernels.dense import Layer, pack_layers
 from codec_image.wavelet.kernels.lifting import merge, split
 from codec_image.wavelet.latents import ImageLatents
 from image.layers import dense

@@ -4,9 +4,9 @@ import threading
 
 import numpy as np
 
+from codec.compiled.dense import aligned_zeros
 from codec.header import MAX_COMPONENTS
 from codec_image.wavelet.geometry import Layout
-from codec_image.wavelet.kernels.dense import aligned_zeros
 from codec_image.wavelet.kernels.features import CHUNK, CONTEXT
 from codec_image.wavelet.kernels.prior import SCRATCH
 from codec_image.wavelet.kernels.state import Batch

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from codec.compiled.dense import RING, Layers, aligned_zeros
 from codec.support.threads import parallel_map, thread_count
-from codec_image.wavelet.kernels.dense import RING, Layers, aligned_zeros
 from codec_image.wavelet.kernels.enhance import FEATURES, ONE, Level, enhance_strip, line_size
 from codec_image.wavelet.tile import TileLatents
 from codec_image.wavelet.weights import Weights

@@ -9,10 +9,10 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load
 
+from codec.compiled.dense import Layer, Layers, pack_layers
 from codec.errors import CodecError
 from codec.support.files import reporting
 from codec_image.wavelet.kernels import enhance, features, prior
-from codec_image.wavelet.kernels.dense import Layer, Layers, pack_layers
 from codec_image.wavelet.kernels.state import LIKELY, REFINE, STAGES, SWEEP, UNLIKELY, Rules
 
 LEVELS = 7

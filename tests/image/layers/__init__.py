@@ -1,7 +1,7 @@
 from codec.compiled import kernel
 from codec.compiled.arguments import Int16_2D
+from codec.compiled.dense import Inputs, Layers, apply_layer
 from codec.compiled.vector import pointer
-from codec_image.wavelet.kernels.dense import Inputs, Layers, apply_layer
 
 
 @kernel

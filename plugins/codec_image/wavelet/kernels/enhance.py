@@ -17,11 +17,11 @@ from codec.compiled.arguments import (
     Int64_1D,
     Uint8_4D,
 )
+from codec.compiled.dense import RING, TILE_ROWS, Inputs, Layers, apply_layer
 from codec.compiled.vector import (
     log2_fixed,
     pointer,
 )
-from codec_image.wavelet.kernels.dense import RING, TILE_ROWS, Inputs, Layers, apply_layer
 from codec_image.wavelet.kernels.latents import coefficient
 from codec_image.wavelet.kernels.state import sixteenths
 

@@ -10,6 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from codec.compiled import helper, inline
+from codec.compiled.dense import ACTIVATION_BITS, Inputs, apply_layer
 from codec.compiled.vector import (
     log2_fixed,
     pointer,
@@ -17,7 +18,6 @@ from codec.compiled.vector import (
     total,
     with_sign_of,
 )
-from codec_image.wavelet.kernels.dense import ACTIVATION_BITS, Inputs, apply_layer
 from codec_image.wavelet.kernels.features import (
     CENTRE,
     CHUNK,

@@ -20,13 +20,13 @@ from codec.compiled.arguments import (
     Uint8_1D,
     Uint16_1D,
 )
+from codec.compiled.dense import Layers
 from codec.compiled.vector import (
     MASK_WIDTH,
     load,
     log2_fixed,
     to_mask,
 )
-from codec_image.wavelet.kernels.dense import Layers
 
 PLANES = 15
 STAGES = 2 * PLANES  # stage 2p + 1 holds the likely latents of plane p, and stage 2p the rest

@@ -8,8 +8,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from codec.compiled.dense import ACTIVATION_BITS
 from codec_image.wavelet.kernels import enhance, prior
-from codec_image.wavelet.kernels.dense import ACTIVATION_BITS
 from codec_image.wavelet.kernels.features import CENTRE, CONTEXT, ECHOES, FILTERED_AT, PATCH_COLUMNS, PATCH_ROWS, SIGNED
 from codec_image.wavelet.training.fixed_point import to_floats, to_integers
 from codec_image.wavelet.weights import Weights

@@ -1,15 +1,15 @@
-"""Integer layers: the arithmetic that the prior and the synthesis share."""
+"""Layers of integer networks: the arithmetic that priors and syntheses share."""
 
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from codec.compiled import helper, inline
 from codec.compiled.arguments import (
     Int16_1D,
     Int32_1D,
 )
+from codec.compiled.functions import helper, inline
 from codec.compiled.vector import (
     LANES,
     SHORT_LANES,
