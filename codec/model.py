@@ -20,7 +20,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 from codec.errors import CodecError
 from codec.limits import DEFAULT_LIMITS, Limits
@@ -55,6 +55,28 @@ class Coder(Protocol):
         """
 
 
+class View(NamedTuple):
+    """A box that lies inside a picture, in full-size pixels, with one result for each `reduce` by `reduce` of them.
+
+    These cells start at the box's corner, and its far edges may cut the last ones short.
+    """
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+    reduce: int = 1
+
+    @property
+    def box(self) -> tuple[int, int, int, int]:
+        return self[:4]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Height and width of the result."""
+        return -((self.top - self.bottom) // self.reduce), -((self.left - self.right) // self.reduce)
+
+
 class Latents(ABC):
     """What is known of one piece of data. An encoder's latents also hold the symbols that are still to be coded."""
 
@@ -66,9 +88,31 @@ class Latents(ABC):
     joins: Collection[int] = ()
     """Channels that need every lane of the channels before them. The core lets those finish, and then calls `join`."""
 
+    view: View | None = None
+    """What the synthesis of narrowed latents shows. None is the whole picture."""
+
     def lanes_of(self, channel: int) -> int:
-        """Override this if the number of lanes changes, which it may do at a join."""
+        """Override this if the number of lanes changes, which it may do at a join. The header alone decides it."""
         return self.lanes
+
+    def narrow(self, view: View) -> None:  # noqa: B027
+        """Told to a picture's blank latents when only `view` is wanted. Override this to skip work and memory.
+
+        Then set `self.view`, either to `view` or to a box at full size that holds it, and synthesise only that. The
+        core crops and reduces the rest of the way.
+        """
+
+    def needed_lanes(self, channel: int) -> Collection[int]:
+        """The lanes of `channel` that the view needs. The core codes no others, and with none it skips the frame."""
+        return range(self.lanes_of(channel))
+
+    def shows(self, channel: int) -> bool:
+        """Whether `channel` visibly changes the view. Reading stops after the last channel that does.
+
+        A channel that does not, but has needed lanes, is decoded only for the sake of a later one that does. This and
+        `needed_lanes` are asked before anything is coded, so the header and the view alone decide them.
+        """
+        return bool(self.needed_lanes(channel))
 
     def join(self, channel: int) -> None:  # noqa: B027
         """Work out, from all the lanes so far, what the lanes of `channel` share."""
@@ -188,6 +232,10 @@ class Model(ABC):
         The core holds this to `Limits.memory` before it calls `blank`. The header may be hostile, so allocate nothing.
         """
         return _BYTES_PER_SAMPLE * math.prod(header.shape)
+
+    def viewing_memory(self, header: Header, view: View) -> int:
+        """The same for latents that are narrowed to `view`."""
+        return self.decoding_memory(header)
 
     def encoding_memory(self, shape: tuple[int, ...]) -> int:
         """The same for analysing and coding a picture, which the core checks before it calls `analyse`.
