@@ -41,7 +41,9 @@ def test_the_colour_transform_loses_nothing_of_8_bits(seed, components, levels):
     pixels = np.random.default_rng(seed).integers(0, levels, (9, 7, components), np.uint8)
     colour = ColourTransform.fit(pixels)
     planes = np.stack([colour.component(pixels, index) for index in range(components)])
-    assert np.array_equal(colour.pixels(planes, 8), pixels)
+    composed = np.empty_like(pixels[2:, 1:])
+    colour.compose(planes, 2, 1, composed)
+    assert np.array_equal(composed, pixels[2:, 1:])
 
 
 def test_a_tinted_grey_picture_lies_on_the_first_axis(photo):

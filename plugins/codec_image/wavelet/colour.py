@@ -2,16 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from codec.errors import DamagedStreamError
-from codec.support.threads import parallel_map
 from codec_image.wavelet.kernels.pixels import COMPOSE_BITS, MATRIX_BITS, compose_8, compose_16, project_8, project_16
 
 _OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
 _FIT_SAMPLES = 1 << 12
-_ROWS_AT_A_TIME = 128
 _BYTE_TO_FULL = 257  # 255 * 257 = 65,535
 
 
@@ -62,19 +61,22 @@ class ColourTransform:
         project(np.ascontiguousarray(pixels).reshape(len(pixels), -1), axis * gain, offset, component)
         return component
 
-    def pixels(self, components: np.ndarray, depth: int) -> np.ndarray:
-        count, height, width = components.shape
-        compose, peak = compose_8 if depth == 8 else compose_16, (1 << depth) - 1
-        gain = round((1 << 16) * peak / 65535 * 256)
-        matrix = np.ascontiguousarray(self.matrix().T * gain >> 8)
-        offsets = (self._full_means() * peak // 65535 << COMPOSE_BITS) + (1 << COMPOSE_BITS - 1)
-        pixels = np.empty((height, width * count), f"u{depth // 8}")
+    def compose(self, components: np.ndarray, top: int, left: int, pixels: np.ndarray) -> None:
+        """Fill `pixels`, which have 8 or 16 bits, from the part of `components` that begins at `top` and `left`."""
+        compose = compose_8 if pixels.itemsize == 1 else compose_16
+        compose(components, top, left, *self._inverses[pixels.itemsize], pixels.reshape(len(pixels), -1))
 
-        def compose_rows(top: int) -> None:
-            compose(components, top, matrix, offsets, pixels[top : top + _ROWS_AT_A_TIME])
-
-        parallel_map(compose_rows, range(0, height, _ROWS_AT_A_TIME))
-        return pixels.reshape(height, width, count)
+    @cached_property
+    def _inverses(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        """The matrix and the offsets that give samples of one byte, and of two."""
+        inverse, means = self.matrix().T, self._full_means()
+        return {
+            size: (
+                np.ascontiguousarray(inverse * round((1 << 16) * peak / 65535 * 256) >> 8),
+                (means * peak // 65535 << COMPOSE_BITS) + (1 << COMPOSE_BITS - 1),
+            )
+            for size, peak in ((1, 255), (2, 65535))
+        }
 
     def _full_means(self) -> np.ndarray:
         return np.frombuffer(self.means, np.uint8).astype(np.int64) * _BYTE_TO_FULL

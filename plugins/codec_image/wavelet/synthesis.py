@@ -1,75 +1,145 @@
-"""From latents back to components: at each level, correct the coefficients with a network, then invert the wavelet."""
+"""From latents back to pixels: at each level, correct the coefficients with a network, then invert the wavelet."""
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from codec.support.threads import parallel_map
+from codec_image.wavelet.colour import ColourTransform
 from codec_image.wavelet.enhancing import enhance, level_inputs, typical_plane
 from codec_image.wavelet.geometry import colour_sets, level_sizes
+from codec_image.wavelet.halving import halved
 from codec_image.wavelet.kernels.enhance import Level
 from codec_image.wavelet.kernels.latents import dequantise, export
 from codec_image.wavelet.kernels.lifting import merge
 from codec_image.wavelet.tile import TileLatents
 from codec_image.wavelet.weights import LEVELS, Weights
+from codec_image.wavelet.windows import Plan, Window, samples_for
 
 _THREADED_FROM = 1 << 13  # coefficients; below this, waking a thread takes longer than the work
+_STRIP = 128  # rows of the result
+
+
+def render(plan: Plan, tiles: list[TileLatents], colour: ColourTransform, depth: int) -> np.ndarray:
+    """The pixels of a plan's view. `tiles` may be emptied once it has been read, so that its memory can go early.
+
+    The finest level is inverted in strips, so no component is ever held at full size.
+    """
+    synthesis, view, count = _Synthesis(plan, tiles), plan.view, plan.shape[2]
+    quads_at = synthesis.finest_quads()
+    pixels = np.empty((*view.shape, count), f"u{depth // 8}")
+
+    def render_strip(row: int) -> None:
+        top = view.top + row * view.reduce
+        strip = view._replace(top=top, bottom=min(top + _STRIP * view.reduce, view.bottom))
+        window = samples_for(strip, plan.shape).sources(synthesis.sizes[plan.finest])
+        components, window = synthesis.merged(plan.finest, _Patch(quads_at(window), window), threaded=False)
+        if view.reduce > 1:
+            components, corner = halved(plan.weights, plan.shape, strip, components, window), (0, 0)
+        else:
+            corner = strip.top - window.rows.start, strip.left - window.columns.start
+        colour.compose(components, *corner, pixels[row : row + _STRIP])
+
+    parallel_map(render_strip, range(0, len(pixels), _STRIP))
+    return pixels
 
 
 def synthesise(
-    weights: Weights,
-    shape: tuple[int, ...],
-    tiles: list[TileLatents],
-    observe: Callable[[int, Level], None] | None = None,
+    weights: Weights, shape: tuple[int, ...], tiles: list[TileLatents], observe: Callable[[int, Level], None]
 ) -> np.ndarray:
-    """The picture's components. `tiles` is emptied once it has been read, so that its memory can go before the peak.
+    """For training: the whole picture's components. `observe` is shown what each level's network is given."""
+    synthesis = _Synthesis(Plan.of(weights, shape), tiles, observe)
+    window = synthesis.plan.windows[1]
+    return synthesis.merged(1, _Patch(synthesis.finest_quads()(window), window)).values
 
-    Training passes `observe` to see what the networks are given.
-    """
-    height, width, count = shape
-    sizes = level_sizes(height, width)
-    lowpass = np.empty((count, *sizes[LEVELS]), np.int32)
-    typical = dict.fromkeys(colour_sets(count), math.inf)
-    for level in range(LEVELS, 0, -1):
-        threaded = lowpass[0].size >= _THREADED_FROM
-        known, unknown = _gather(tiles, level, lowpass.shape, threaded)
-        planes = {
-            members: typical_plane(weights, tiles, level, members.start, unknown[members.start]) for members in typical
-        }
-        if level == 1:
-            tiles.clear()
-        quads = np.empty(known.shape, np.int32)
-        for members, coarser in typical.items():
+
+class _Patch(NamedTuple):
+    """Values whose last two axes cover a window."""
+
+    values: np.ndarray
+    window: Window
+
+    def at(self, window: Window) -> np.ndarray:
+        top, left = (inner.start - outer.start for inner, outer in zip(window, self.window, strict=True))
+        return self.values[..., top : top + len(window.rows), left : left + len(window.columns)]
+
+
+class _Synthesis:
+    """One descent through the levels of a plan."""
+
+    def __init__(self, plan: Plan, tiles: list[TileLatents], observe: Callable[[int, Level], None] | None = None):
+        self.plan, self.sizes = plan, level_sizes(*plan.shape[:2])
+        self._tiles, self._observe, self._count = tiles, observe, plan.shape[2]
+        self._typical = dict.fromkeys(colour_sets(self._count), math.inf)
+
+    def finest_quads(self) -> Callable[[Window], np.ndarray]:
+        """A function that gives the finest level's quads in any part of its window, in an array of their own."""
+        plan, lowpass = self.plan, None
+        for level in range(LEVELS, plan.finest, -1):
+            lowpass = self.merged(level, self._quads(level, lowpass))
+        if plan.finest not in plan.networks:
+            return partial(self._plain_quads, plan.finest, lowpass)
+        quads = self._quads(plan.finest, lowpass)
+        return lambda window: quads.at(window).copy()
+
+    def merged(self, level: int, quads: _Patch, threaded: bool = True) -> _Patch:
+        """The low-pass picture of the next finer level. This uses the quads up."""
+        window = quads.window.doubled(self.sizes[level - 1])
+        lowpass = np.empty((self._count, *window.shape), np.int32)
+        pairs, lifting = zip(quads.values, lowpass, strict=True), self.plan.weights.lifting
+        parallel_map(lambda pair: merge(*pair, lifting), pairs, threaded and _is_large(quads.window))
+        return _Patch(lowpass, window)
+
+    def _quads(self, level: int, lowpass: _Patch | None) -> _Patch:
+        weights, window, coarser = self.plan.weights, self.plan.windows[level], self._typical
+        if level >= min(self.plan.networks, default=math.inf):
+            known, unknown = self._latents(level, window)
+            self._typical = self._typical_planes(level, window, unknown)
+        if lowpass is None or level not in self.plan.networks:
+            return _Patch(self._plain_quads(level, lowpass, window), window)
+        if level == self.plan.finest:
+            self._tiles.clear()
+        quads, low = np.empty(known.shape, np.int32), np.ascontiguousarray(lowpass.at(window))
+        for members, typical in self._typical.items():
             part = slice(members.start, members.stop)
-            # A level that is hardly coded yet says little about the step, so stay within a plane of the coarser one.
-            typical[members] = min(planes[members], coarser + 1)
-            if level in weights.synthesis:
-                inputs = level_inputs(
-                    weights, level, lowpass[part], known[part], unknown[part], typical[members], coarser
-                )
-                if observe:
-                    observe(level, inputs)
-                enhance(weights.synthesis[level], inputs, quads[part])
-                del inputs
-                continue
-            dequantise(known[part], unknown[part], weights.steps[level], quads[part])
-            if level < LEVELS:
-                quads[part, 0] = lowpass[part]
-        del known, unknown
-        lowpass = np.empty((count, *sizes[level - 1]), np.int32)
-        parallel_map(lambda pair: merge(*pair, weights.lifting), zip(quads, lowpass, strict=True), threaded)
-    return lowpass
+            inputs = level_inputs(weights, level, low[part], known[part], unknown[part], typical, coarser[members])
+            if self._observe:
+                self._observe(level, inputs)
+            enhance(weights.synthesis[level], inputs, quads[part])
+        return _Patch(quads, window)
+
+    def _typical_planes(self, level: int, window: Window, unknown: np.ndarray) -> dict[range, float]:
+        """A level that is hardly coded yet says little about the step, so stay within a plane of the coarser one."""
+        weights, tiles = self.plan.weights, self._tiles_in(level, window)
+        return {
+            members: min(typical_plane(weights, tiles, level, members.start, unknown[members.start]), coarser + 1)
+            for members, coarser in self._typical.items()
+        }
+
+    def _latents(self, level: int, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """One level's latents, and how many planes of each are unknown."""
+        known, unknown = (np.zeros((self._count, 4, *window.shape), kind) for kind in (np.int16, np.uint8))
+
+        def gather(tile: TileLatents) -> None:
+            export(tile.layout.geometry, tile.state, level, known, unknown, *window.corner_of(tile.box, level))
+
+        parallel_map(gather, self._tiles_in(level, window), _is_large(window))
+        return known, unknown
+
+    def _plain_quads(self, level: int, lowpass: _Patch | None, window: Window) -> np.ndarray:
+        quads = np.empty((self._count, 4, *window.shape), np.int32)
+        if lowpass is not None:
+            quads[:, 0] = lowpass.at(window)
+        for tile in self._tiles_in(level, window):
+            dequantise(tile.layout.geometry, tile.state, level, quads, *window.corner_of(tile.box, level))
+        return quads
+
+    def _tiles_in(self, level: int, window: Window) -> Sequence[TileLatents]:
+        return [tile for tile in self._tiles if window.meets(tile.box, level)]
 
 
-def _gather(
-    tiles: Sequence[TileLatents], level: int, shape: tuple[int, ...], threaded: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """One level's latents from all the tiles, and how many planes of each are unknown."""
-    known, unknown = (np.zeros((shape[0], 4, *shape[1:]), kind) for kind in (np.int16, np.uint8))
-
-    def gather_tile(tile: TileLatents) -> None:
-        export(tile.layout.geometry, tile.state, level, known, unknown, tile.box.top >> level, tile.box.left >> level)
-
-    parallel_map(gather_tile, tiles, threaded)
-    return known, unknown
+def _is_large(window: Window) -> bool:
+    return math.prod(window.shape) >= _THREADED_FROM

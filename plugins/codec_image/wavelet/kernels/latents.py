@@ -50,16 +50,28 @@ def start(geometry: Geometry, tile: Tile, planes_by_level: Int64_1D) -> None:
                 context[x] = zero_context(planes_by_level[band.level])
 
 
+@inline
+def _inside(start: int, length: int, room: int) -> tuple[int, int]:
+    """Of `length` places that are put at `start`, the first that falls into `room`, and how many do."""
+    first = max(0, -start)
+    return first, max(0, min(length, room - start) - first)
+
+
 @kernel
 def export(geometry: Geometry, tile: Tile, level: int, known: Int16_4D, unknown: Uint8_4D, top: int, left: int) -> None:
-    """Copy one level's latents, and how many planes of each are unknown, into quads of the whole picture."""
+    """Copy one level's latents, and how many planes of each are unknown, into quads.
+
+    The tile's corner is at `top` and `left` in them. It may lie outside, and what does not fit is left out.
+    """
     for index, band in enumerate(geometry.bands):
         plane = tile.planes[index]
-        for y in range(band.height if band.level == level else 0):
-            at, place = band.offset + y * band.stride, (band.component, band.orientation, top + y)
+        first, height = _inside(top, band.height, known.shape[2])
+        skipped, width = _inside(left, band.width, known.shape[3])
+        for y in range(first, first + height if band.level == level else 0):
+            at, place = band.offset + y * band.stride + skipped, (band.component, band.orientation, top + y)
             values, flags, values_out, unknown_out = tile.known[at:], tile.flags[at:], known[place], unknown[place]
-            values_out, unknown_out = values_out[left:], unknown_out[left:]
-            for x in range(band.width):
+            values_out, unknown_out = values_out[left + skipped :], unknown_out[left + skipped :]
+            for x in range(width):
                 values_out[x], unknown_out[x] = values[x], open_planes(flags[x], plane)
 
 
@@ -69,11 +81,21 @@ def coefficient(known: int, unknown_planes: int, step: int) -> int:
 
 
 @kernel
-def dequantise(known: Int16_4D, unknown: Uint8_4D, steps: Int64_1D, quads: Int32_4D) -> None:
-    for place in np.ndindex(known.shape[:3]):
-        values, planes, row, step = known[place], unknown[place], quads[place], steps[place[1]]
-        for x in range(len(row)):
-            row[x] = coefficient(values[x], planes[x], step)
+def dequantise(geometry: Geometry, tile: Tile, level: int, quads: Int32_4D, top: int, left: int) -> None:
+    """Write one level's coefficients into quads, placed as by `export`."""
+    for index, band in enumerate(geometry.bands):
+        plane, step = tile.planes[index], band.step
+        first, height = _inside(top, band.height, quads.shape[2])
+        skipped, width = _inside(left, band.width, quads.shape[3])
+        for y in range(first, first + height if band.level == level else 0):
+            at, row = band.offset + y * band.stride + skipped, quads[band.component, band.orientation, top + y]
+            values, flags, row = tile.known[at:], tile.flags[at:], row[left + skipped :]
+            if tile.found[index]:
+                for x in range(width):
+                    row[x] = coefficient(values[x], open_planes(flags[x], plane), step)
+            else:
+                for x in range(width):
+                    row[x] = 0
 
 
 @inline

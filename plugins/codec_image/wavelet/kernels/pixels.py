@@ -14,6 +14,7 @@ from codec.compiled.arguments import (
 
 MATRIX_BITS = 14
 COMPOSE_BITS = MATRIX_BITS + 16
+TAP_BITS = 24
 
 
 @inline
@@ -35,32 +36,42 @@ def _project(pixels: np.ndarray, axis: np.ndarray, offset: int, component: np.nd
 
 
 @inline
+def _mixed(factors: tuple[int, int, int, int], a: int, b: int, c: int, peak: int) -> int:
+    """Factors of 32 bits make each product one instruction."""
+    total = np.int64(a) * np.int32(factors[0]) + np.int64(b) * np.int32(factors[1]) + np.int64(c) * np.int32(factors[2])
+    return min(max((total + factors[3]) >> COMPOSE_BITS, 0), peak)
+
+
+@inline
 def _compose(
-    components: np.ndarray, top: int, matrix: np.ndarray, offsets: np.ndarray, peak: int, pixels: np.ndarray
+    components: np.ndarray, top: int, left: int, matrix: np.ndarray, offsets: np.ndarray, peak: int, pixels: np.ndarray
 ) -> None:
-    """pixels = clip((matrix @ components + offsets) >> COMPOSE_BITS, 0, peak), for the lines from `top` on."""
-    count, _, width = components.shape
+    """pixels = clip((matrix @ components + offsets) >> COMPOSE_BITS, 0, peak), from `top` and `left` on."""
+    count = len(components)
+    width = pixels.shape[1] // count
     for y in range(len(pixels)):
         row = pixels[y]
         if count == 3:
-            first, second, third = components[0, top + y], components[1, top + y], components[2, top + y]
+            first, second = components[0, top + y, left:], components[1, top + y, left:]
+            third = components[2, top + y, left:]
             red = matrix[0, 0], matrix[0, 1], matrix[0, 2], offsets[0]
             green = matrix[1, 0], matrix[1, 1], matrix[1, 2], offsets[1]
             blue = matrix[2, 0], matrix[2, 1], matrix[2, 2], offsets[2]
             for x in range(width):
                 a, b, c = first[x], second[x], third[x]
-                row[3 * x] = min(max((red[0] * a + red[1] * b + red[2] * c + red[3]) >> COMPOSE_BITS, 0), peak)
-                row[3 * x + 1] = min(
-                    max((green[0] * a + green[1] * b + green[2] * c + green[3]) >> COMPOSE_BITS, 0), peak
-                )
-                row[3 * x + 2] = min(max((blue[0] * a + blue[1] * b + blue[2] * c + blue[3]) >> COMPOSE_BITS, 0), peak)
+                row[3 * x] = _mixed(red, a, b, c, peak)
+                row[3 * x + 1] = _mixed(green, a, b, c, peak)
+                row[3 * x + 2] = _mixed(blue, a, b, c, peak)
             continue
-        for x in range(width):
-            for sample in range(count):
-                total = offsets[sample]
-                for component in range(count):
-                    total += matrix[sample, component] * components[component, top + y, x]
-                row[count * x + sample] = min(max(total >> COMPOSE_BITS, 0), peak)
+        for sample in range(count):
+            # Only three colours are mixed with each other: any other component gives its own sample.
+            low, high = (0, 2) if count > 3 > sample else (sample, sample)
+            middle, is_mixed = (low + high) // 2, low < high
+            first, second = components[low, top + y, left:], components[middle, top + y, left:]
+            third, own = components[high, top + y, left:], matrix[sample]
+            factors = own[low], own[middle] * is_mixed, own[high] * is_mixed, offsets[sample]
+            for x in range(width):
+                row[np.uint64(count * x + sample)] = _mixed(factors, first[x], second[x], third[x], peak)
 
 
 @kernel
@@ -74,10 +85,33 @@ def project_16(pixels: Uint16_2D, axis: Int64_1D, offset: int, component: Int32_
 
 
 @kernel
-def compose_8(components: Int32_3D, top: int, matrix: Int64_2D, offsets: Int64_1D, pixels: Uint8_2D) -> None:
-    _compose(components, top, matrix, offsets, 255, pixels)
+def compose_8(components: Int32_3D, top: int, left: int, matrix: Int64_2D, offsets: Int64_1D, pixels: Uint8_2D) -> None:
+    _compose(components, top, left, matrix, offsets, 255, pixels)
 
 
 @kernel
-def compose_16(components: Int32_3D, top: int, matrix: Int64_2D, offsets: Int64_1D, pixels: Uint16_2D) -> None:
-    _compose(components, top, matrix, offsets, 65535, pixels)
+def compose_16(
+    components: Int32_3D, top: int, left: int, matrix: Int64_2D, offsets: Int64_1D, pixels: Uint16_2D
+) -> None:
+    _compose(components, top, left, matrix, offsets, 65535, pixels)
+
+
+@kernel
+def filter_and_turn(components: Int32_3D, rows: Int64_2D, taps: Int32_2D, sums: Int64_1D, turned: Int32_3D) -> None:
+    """Column i of `turned` is the sum of `rows[i]` times `taps[i]`. A second call filters across and turns back.
+
+    Rows are taken four at a time.
+    """
+    for component, i in np.ndindex(len(components), len(rows)):
+        source, target = components[component], turned[component]
+        for x in range(len(sums)):
+            sums[x] = 1 << TAP_BITS - 1
+        for tap in range(0, taps.shape[1], 4):
+            a, b, c, d = taps[i, tap], taps[i, tap + 1], taps[i, tap + 2], taps[i, tap + 3]
+            first, second = source[rows[i, tap]], source[rows[i, tap + 1]]
+            third, fourth = source[rows[i, tap + 2]], source[rows[i, tap + 3]]
+            for x in range(len(sums)):
+                sums[x] += np.int64(first[x]) * a + np.int64(second[x]) * b
+                sums[x] += np.int64(third[x]) * c + np.int64(fourth[x]) * d
+        for x in range(len(sums)):
+            target[x, i] = sums[x] >> TAP_BITS

@@ -1,0 +1,167 @@
+"""Which coefficients a view of a picture is made from, and so which tiles, levels and channels it needs."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from codec.errors import LimitError
+from codec.model import View
+from codec.support.threads import thread_count
+from codec_image.wavelet.geometry import Box, level_sizes, tiles
+from codec_image.wavelet.weights import LEVELS, Weights
+
+MAX_SIDE = 1 << 17  # a picture one pixel thin still pays for the padding around each band
+LANCZOS_LOBES = 3
+
+_LIFTING_REACH = 2  # coefficients on each side of a sample that four lifting steps draw on
+_ERROR_PER_BIN = 0.35  # the root mean square of what is unknown, with a dead zone
+_PASSED = 0.35  # so much of the error in the last level's details gets through the filter that halves the picture
+_INVISIBLE = 0.5  # levels of the result
+
+# Bytes for each sample. The tests hold the sum to measured peaks.
+_HELD, _SCRATCH, _SYNTHESIS, _RESULT = 7, 12, 9, 6
+_PADDING = 48
+_TABLES = 4 << 20
+
+Corners = tuple[int, int, int, int]
+"""Left, top, right and bottom."""
+
+
+class Window(NamedTuple):
+    """A rectangle of one level's coefficients, or of the low-pass picture that has their size."""
+
+    rows: range
+    columns: range
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), len(self.columns)
+
+    def sources(self, size: tuple[int, int], margin: int = 0) -> "Window":
+        """The coefficients of the next coarser level, which has `size`, from which these samples are rebuilt."""
+        reach = _LIFTING_REACH + margin
+        spans = (range(span.start // 2 - reach, (span.stop + 1) // 2 + reach) for span in self)
+        return Window(*spans).clipped(size)
+
+    def doubled(self, size: tuple[int, int]) -> "Window":
+        """What inverting these coefficients gives. Only the samples of which they are the `sources` are right."""
+        return Window(*(range(2 * span.start, 2 * span.stop) for span in self)).clipped(size)
+
+    def clipped(self, size: tuple[int, int]) -> "Window":
+        return Window(*(range(max(span.start, 0), min(span.stop, end)) for span, end in zip(self, size, strict=True)))
+
+    def corner_of(self, tile: Box, level: int) -> tuple[int, int]:
+        """Where a tile's coefficients begin, seen from this window."""
+        return (tile.top >> level) - self.rows.start, (tile.left >> level) - self.columns.start
+
+    def meets(self, tile: Box, level: int) -> bool:
+        top, left = self.corner_of(tile, level)
+        return (-tile.height >> level) < top < len(self.rows) and (-tile.width >> level) < left < len(self.columns)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The way from the latents to one view."""
+
+    weights: Weights
+    shape: tuple[int, ...]
+    view: View
+    networks: frozenset[int]
+    """The levels whose coefficients a network corrects."""
+    windows: dict[int, Window]
+    """The coefficients that take part, for each level from the `finest` on."""
+
+    @classmethod
+    def of(cls, weights: Weights, shape: tuple[int, ...], view: View | None = None, plain: bool = False) -> Self:
+        """A `plain` plan runs no network."""
+        view, sizes = view or View(0, 0, shape[1], shape[0]), level_sizes(*shape[:2])
+        networks = frozenset(level for level in weights.synthesis if 1 << level > view.reduce and not plain)
+        window, windows = samples_for(view, shape), {}
+        for level in range(finest_level(view), LEVELS + 1):
+            # Each layer of a network looks one coefficient further, and so do the slopes among its inputs.
+            margin = len(weights.synthesis[level].table) + 1 if level in networks else 0
+            window = windows[level] = window.sources(sizes[level], margin)
+        return cls(weights, shape, view, networks, windows)
+
+    @property
+    def finest(self) -> int:
+        return finest_level(self.view)
+
+    def visible_channels(self, depth: int) -> set[int]:
+        """The channels that change the view by more than its rounding to `depth` bits does."""
+        levels = np.arange(self.finest, LEVELS + 1)
+        group, first, _ = self.weights.channels.T
+        is_in_group = (self.weights.groups[:, levels] == group[:, None, None]).any(axis=1)
+        if self.view.reduce == 1:
+            return set(np.flatnonzero(is_in_group.any(axis=1)).tolist())
+        steps = np.sqrt(abs(self.weights.energy[levels, 1])) * np.where(levels == self.finest, _PASSED, 1)
+        bins = (is_in_group * steps).max(axis=1) * 2 ** ((first + 1) / 2)  # as wide as they are before each channel
+        errors = _ERROR_PER_BIN * bins * (2**depth - 1) / self.view.reduce
+        return set(np.flatnonzero(errors > _INVISIBLE).tolist())
+
+
+def finest_level(view: View) -> int:
+    """A reduced picture is filtered down from the low-pass one of twice its size, so it takes that level's details.
+
+    The low-pass picture of its own size would need less, but its samples sit at the corners of their cells, and it
+    is too aliased to be moved to their centres.
+    """
+    return max(1, view.reduce.bit_length() - 1)
+
+
+def samples_for(view: View, shape: tuple[int, ...]) -> Window:
+    """What a view reads of the low-pass picture that its finest level is inverted to."""
+    level, reach = finest_level(view) - 1, 2 * LANCZOS_LOBES + 1 if view.reduce > 1 else 0
+    edges = (view.top, view.bottom), (view.left, view.right)
+    spans = (range((start >> level) - reach, -(-stop >> level) + reach) for start, stop in edges)
+    return Window(*spans).clipped(level_sizes(*shape[:2])[level])
+
+
+def tile_boxes(shape: tuple[int, ...]) -> list[Box]:
+    if (side := max(shape[:2])) > MAX_SIDE:
+        raise LimitError(f"a side of {side:,} pixels is over the image model's limit of {MAX_SIDE:,}")
+    return tiles(*shape[:2])
+
+
+def plans_for(weights: Weights, shape: tuple[int, ...], view: View, plain: Corners | None) -> list[Plan]:
+    """For a view, and for the plain reconstruction of a box if that is wanted as well."""
+    return [Plan.of(weights, shape, view), *([Plan.of(weights, shape, View(*plain), plain=True)] if plain else [])]
+
+
+def held_levels(plans: list[Plan]) -> dict[int, int]:
+    """For each lane whose tile the plans draw on, the finest level that has to be decoded in it."""
+    weights, windows = plans[0].weights, [pair for plan in plans for pair in plan.windows.items()]
+    decoded = {level: _finest_decoded(weights, level) for level in range(1, LEVELS + 1)}
+    return {
+        lane: decoded[min(levels)]
+        for lane, box in enumerate(tile_boxes(plans[0].shape))
+        if (levels := [level for level, window in windows if window.meets(box, level)])
+    }
+
+
+def _finest_decoded(weights: Weights, level: int) -> int:
+    """A level comes with all the others of its group and, unless the groups are independent, with all there are."""
+    while level > 1 and not (
+        weights.independent and groups_from(weights, level).isdisjoint(weights.groups[:, 1:level].flat)
+    ):
+        level -= 1
+    return level
+
+
+def groups_from(weights: Weights, level: int) -> set[int]:
+    """The groups of this level and the coarser ones."""
+    return set(weights.groups[:, level:].ravel().tolist())
+
+
+def view_memory(weights: Weights, shape: tuple[int, ...], view: View, plain: Corners | None = None) -> int:
+    """The most bytes that `ImageLatents` take once they are narrowed with these arguments."""
+    plans, boxes = plans_for(weights, shape, view, plain), tile_boxes(shape)
+    held = sorted(
+        math.prod(side + _PADDING for side in level_sizes(boxes[lane].height, boxes[lane].width)[finest - 1])
+        for lane, finest in held_levels(plans).items()
+    )
+    coefficients = 4 * max(math.prod(plan.windows[plan.finest].shape) for plan in plans)
+    samples = _HELD * sum(held) + _SCRATCH * sum(held[-thread_count() :]) + _SYNTHESIS * coefficients
+    return shape[2] * (samples + _RESULT * math.prod(view.shape)) + _TABLES
