@@ -16,10 +16,9 @@ def build(packages: Sequence[str], processors: Sequence[Processor]) -> None:
         for path in library.folder.glob("*"):
             if not path.name.startswith(library.prefix):
                 path.unlink()
-    instruction_sets = dict.fromkeys(processor.instructions for processor in processors)
-    native = [processor for processor in processors if host_triple().startswith(processor.instructions.architecture)]
+    native = [processor for processor in processors if host_triple().startswith(processor.architecture)]
     parallel_map(Library.portable, libraries)
-    parallel_map(lambda pair: Library.optimised(*pair), product(libraries, instruction_sets))
+    parallel_map(lambda pair: Library.optimised(*pair), product(libraries, processors))
     parallel_map(lambda pair: Library.machine_code(*pair), product(libraries, native))
 
 

@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from codec.compiled import vector
-from codec.compiled.processors import PAIR_PRODUCTS, REGISTER_BYTES
+from codec.compiled.processors import BYTE_PRODUCTS, PAIR_PRODUCTS, REGISTER_BYTES
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
@@ -157,6 +157,14 @@ def _cast(emit: _Emitter, lanes: Any, dtype: Any) -> Any:
     return emit.resize(lanes, emit.kinds[0], emit.result.dtype)
 
 
+@_implements(
+    vector.reinterpret,
+    lambda lanes, dtype: VectorType(dtype.dtype, lanes.lanes * lanes.dtype.bitwidth // dtype.dtype.bitwidth),
+)
+def _reinterpret(emit: _Emitter, lanes: Any, dtype: Any) -> Any:
+    return emit.builder.bitcast(lanes, emit.result.llvm)
+
+
 @_implements(vector.join, lambda first, second: VectorType(first.dtype, 2 * first.lanes))
 def _join(emit: _Emitter, first: Any, second: Any) -> Any:
     count = emit.result.lanes
@@ -183,6 +191,11 @@ def _total(emit: _Emitter, lanes: Any) -> Any:
 @_implements(vector.add_pair_products, lambda sums, first, second: sums)
 def _add_pair_products(emit: _Emitter, sums: Any, first: Any, second: Any) -> Any:
     return emit.builder.add(sums, emit.call(PAIR_PRODUCTS, sums.type, first, second))
+
+
+@_implements(vector.add_byte_products, lambda sums, first, second: sums)
+def _add_byte_products(emit: _Emitter, sums: Any, first: Any, second: Any) -> Any:
+    return emit.call(BYTE_PRODUCTS, sums.type, sums, first, second)
 
 
 @_implements(vector.to_mask, lambda condition: types.int64)

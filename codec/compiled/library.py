@@ -9,7 +9,7 @@ from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 
-from codec.compiled.processors import InstructionSet, Processor, triple_of
+from codec.compiled.processors import Processor, triple_of
 from codec.errors import CodecError
 from codec.support.files import reporting, write_atomically
 
@@ -29,13 +29,11 @@ class Library:
 
     def machine_code(self, processor: Processor) -> bytes:
         """An object file."""
-        form = f"{processor.name}.{triple_of(processor.instructions)}.o"
-        return self._stored(form, lambda: self._run("generate", processor.name, self.optimised(processor.instructions)))
+        form = f"{processor.name}.{triple_of(processor)}.o"
+        return self._stored(form, lambda: self._run("generate", processor.name, self.optimised(processor)))
 
-    def optimised(self, instructions: InstructionSet) -> bytes:
-        return self._stored(
-            f"{instructions.name}.bc", lambda: self._run("optimise", instructions.name, self.portable())
-        )
+    def optimised(self, processor: Processor) -> bytes:
+        return self._stored(f"{processor.name}.bc", lambda: self._run("optimise", processor.name, self.portable()))
 
     def portable(self) -> bytes:
         return self._stored("portable.bc", lambda: self._run("lower", self.package, b""))

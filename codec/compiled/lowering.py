@@ -18,7 +18,7 @@ from numba.extending import intrinsic, overload, register_jitable
 from codec.compiled.arguments import Array, Integer, Parameter, parameters_of
 from codec.compiled.functions import HELPERS, KERNELS, Kernel
 from codec.compiled.instructions import array_at
-from codec.compiled.processors import PAIR_PRODUCTS, REGISTER_BYTES
+from codec.compiled.processors import SUPPLIED
 
 # Kernels allocate nothing, so they do without reference counts and numba's run-time library.
 _OPTIONS: Any = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": True}
@@ -43,7 +43,7 @@ def lower(package: str) -> bytes:
         register_jitable(forceinline=inlined, **_OPTIONS)(function)
     for kernel in KERNELS:  # one kernel may call another
         overload(kernel, jit_options=_OPTIONS, strict=False)(_implementation(kernel))
-    for name in (PAIR_PRODUCTS, REGISTER_BYTES):  # numba links what it compiles, though none of that is run
+    for name in SUPPLIED:  # numba links what it compiles, though none of that is run
         binding.add_symbol(name, ctypes.cast(ctypes.pythonapi.Py_IsInitialized, ctypes.c_void_p).value)
 
     module = binding.parse_assembly("")

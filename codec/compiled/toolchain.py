@@ -21,7 +21,7 @@ def _make(step: str, name: str, earlier: bytes) -> bytes:
 
         return lower(name)
     processor = next(each for each in (*PROCESSORS, GENERIC, WEBASSEMBLY) if each.name == name)
-    return optimise(earlier, processor.instructions) if step == "optimise" else generate(earlier, processor)
+    return optimise(earlier, processor) if step == "optimise" else generate(earlier, processor)
 
 
 if __name__ == "__main__":

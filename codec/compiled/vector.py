@@ -74,6 +74,11 @@ def cast(vector: Vector, dtype: type) -> Vector:
     return vector.astype(dtype)
 
 
+def reinterpret(vector: Vector, dtype: type) -> Vector:
+    """The same bytes, as lanes of `dtype`."""
+    return vector.view(dtype)
+
+
 def join(first: Vector, second: Vector) -> Vector:
     """(2 * lanes,) from two vectors of one type."""
     return np.concatenate([first, second])
@@ -105,6 +110,11 @@ def total(vector: Vector) -> int:
 def add_pair_products(sums: Vector, first: Vector, second: Vector) -> Vector:
     """(16,) int32 `sums`, each plus two neighbouring products of `first` and `second`, which are (32,) int16."""
     return sums + (first.astype(np.int32) * second).reshape(LANES, 2).sum(1, dtype=np.int32)
+
+
+def add_byte_products(sums: Vector, first: Vector, second: Vector) -> Vector:
+    """The same with four products each, of (64,) int8. `first` must not be negative."""
+    return sums + (first.astype(np.int32) * second).reshape(LANES, 4).sum(1, dtype=np.int32)
 
 
 def to_mask(condition: Vector) -> int:

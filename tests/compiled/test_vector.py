@@ -17,7 +17,7 @@ def inputs(draw):
     return *arrays, draw(st.integers(-(2**63), 2**63 - 1))
 
 
-@pytest.mark.parametrize(("kernel", "shape"), [(lanewise, (11, 64)), (reductions, 6)])
+@pytest.mark.parametrize(("kernel", "shape"), [(lanewise, (12, 64)), (reductions, 6)])
 @given(arguments=inputs())
 def test_machine_code_computes_what_the_definitions_say(kernel, shape, arguments):
     compiled, defined = np.zeros(shape, np.int64), np.zeros(shape, np.int64)

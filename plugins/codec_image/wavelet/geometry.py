@@ -7,7 +7,8 @@ from itertools import pairwise, product
 import numpy as np
 
 from codec.compiled.vector import MASK_WIDTH
-from codec_image.wavelet.kernels.features import CHILD_TAP, PARENT_TAP, TAPS
+from codec_image.wavelet.kernels.features import PARENT_TAP
+from codec_image.wavelet.kernels.light import LIGHT_TAPS
 from codec_image.wavelet.kernels.state import BAND, GAP, GAP_ROWS, GUIDE_MARGIN, Geometry
 from codec_image.wavelet.weights import LEVELS, Weights
 
@@ -97,15 +98,14 @@ def layout(weights: Weights, height: int, width: int, components: int) -> Layout
     bands = np.array(rows, BAND)
     # Taps in bands that do not exist read a stretch of zeros after the last band, which is also the largest.
     nowhere = room + GAP_ROWS * stride + GAP
-    taps, neighbours = _relations(weights, bands, index, components, nowhere)
     context_room = nowhere + (quad_height + 2 * GAP_ROWS) * stride + MASK_WIDTH
-    geometry = Geometry(bands, np.array(sizes), taps, neighbours)
+    geometry = Geometry(bands, np.array(sizes), *_relations(weights, bands, index, components, nowhere))
     return Layout(geometry, room + MASK_WIDTH, context_room, guide_room, height * width * components)
 
 
 def _relations(
     weights: Weights, bands: np.ndarray, index: dict[tuple[int, int, int], int], components: int, nowhere: int
-) -> tuple[np.ndarray, np.ndarray]:
+) -> list[np.ndarray]:
     """Turn the weights' taps and neighbours, which name bands by their relation, into distances in a tile's arrays."""
     related = np.empty((len(bands), 5), np.int64)
     for (component, level, orientation), position in index.items():
@@ -115,13 +115,17 @@ def _relations(
         related[position] = [position, *(index.get(key, -1) for key in others)]
     each = np.arange(len(bands))[:, None]
 
-    source, down, across = np.moveaxis(weights.taps[bands["orientation"]], 2, 0)
-    read = related[each, source]
     children = np.where(weights.independent & (bands["group"][bands["child"]] != bands["group"]), -1, bands["child"])
-    read[:, PARENT_TAP:CHILD_TAP], read[:, CHILD_TAP:TAPS] = bands["parent"][:, None], children[:, None]
-    taps = np.where(read >= 0, bands["offset"][read] + down * bands["stride"][read] + across, nowhere)
+
+    def taps(table: np.ndarray, parent_tap: int) -> np.ndarray:
+        source, down, across = np.moveaxis(table[bands["orientation"]], 2, 0)
+        read = related[each, source]
+        read[:, parent_tap], read[:, parent_tap + 1 :] = bands["parent"], children[:, None]
+        return np.where(read >= 0, bands["offset"][read] + down * bands["stride"][read] + across, nowhere)
 
     source, down, across, weight = np.moveaxis(weights.neighbours[bands["role"]], 2, 0)
     told = related[each, source]
     distances = bands["offset"][told] - bands["offset"][each] + down * bands["stride"][each] + across
-    return np.ascontiguousarray(taps), np.ascontiguousarray(np.stack([distances, weight], 2) * (told >= 0)[..., None])
+    neighbours = np.stack([distances, weight], 2) * (told >= 0)[..., None]
+    tables = taps(weights.taps, PARENT_TAP), taps(weights.light_taps, LIGHT_TAPS - 1), neighbours
+    return [np.ascontiguousarray(table) for table in tables]

@@ -1,7 +1,7 @@
 """The weights file, which holds as data all that gives a stream its meaning. docs/format-image.md lists it."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -9,11 +9,12 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load
 
-from codec.compiled.dense import Layer, Layers, pack_layers
+from codec.compiled.dense import Layers
 from codec.errors import CodecError
 from codec.support.files import reporting
-from codec_image.wavelet.kernels import enhance, features, prior
-from codec_image.wavelet.kernels.state import LIKELY, REFINE, STAGES, SWEEP, UNLIKELY, Rules
+from codec_image.wavelet.kernels import enhance, features, light, prior
+from codec_image.wavelet.kernels.state import LIKELY, PLANES, REFINE, STAGES, SWEEP, UNLIKELY, Rules
+from codec_image.wavelet.tensors import StoredLayer, integers, packed, shaped, stored_layers
 
 LEVELS = 7
 ROLES = 3  # brightness and the two colour differences; grey, alpha and black take the first role
@@ -33,10 +34,10 @@ class Weights:
         self.steps = self._integers("transform.steps", (LEVELS + 1, 4), 16, 1 << 13)
         self.groups = self._integers("channels.groups", (ROLES, LEVELS + 1), 0, 15)
         self.channels = self._integers("channels.stages", (None, 3), 0, STAGES - 1)
-        self.taps = self._integers("prior.taps", (4, features.TAPS, 3), (0, -3, -5), (4, 3, 2))
+        self.taps, self.light_taps = self._taps("prior", features.TAPS), self._taps("light", light.LIGHT_TAPS)
         self.neighbours = self._integers("channels.neighbours", (ROLES, None, 4), (0, -2, -2, 0), (4, 2, 2, 255))
-        self.energy = self._tensor("ranking.energy", (LEVELS + 1, 4))
-        self.visibility = self._tensor("ranking.visibility", (LEVELS + 1,))
+        self.energy = shaped(tensors, "ranking.energy", (LEVELS + 1, 4))
+        self.visibility = shaped(tensors, "ranking.visibility", (LEVELS + 1,))
         self.independent = "channels.independent" in tensors and bool(
             self._integers("channels.independent", (1,), 0, 1)[0]
         )
@@ -67,31 +68,16 @@ class Weights:
         widths = [weight.shape[-1] for weight, _, _ in self.layers("prior")]
         return [widths[prior.FIRST_LAYER], *widths[prior.LATER_LAYERS : -1]]
 
-    def layers(self, prefix: str) -> list[tuple[np.ndarray, np.ndarray, int]]:
-        """Weight, bias and shift of each layer of a network."""
-        shifts = self._integers(f"{prefix}.shifts", (None,), 0, 24)
-        weights = [self.tensors[f"{prefix}.{depth}.weight"] for depth in range(len(shifts))]
-        biases = [self.tensors[f"{prefix}.{depth}.bias"] for depth in range(len(shifts))]
-        for weight, bias in zip(weights, biases, strict=True):
-            fits = weight.ndim >= 2 and bias.shape == (*weight.shape[:-2], weight.shape[-1]) and weight.size
-            if not fits or weight.shape[-1] % 16 or (weight.dtype, bias.dtype) != (np.int16, np.int32):
-                raise ValueError(f"a layer of {prefix} has the wrong shape or type")
-        return list(zip(weights, biases, map(int, shifts), strict=True))
-
-    def _tensor(self, name: str, shape: tuple[int | None, ...]) -> np.ndarray:
-        if name not in self.tensors:
-            raise ValueError(f"it has no tensor {name}")
-        tensor = self.tensors[name]
-        sizes = zip(shape, tensor.shape, strict=False)
-        if tensor.ndim != len(shape) or not tensor.size or any(want not in (None, size) for want, size in sizes):
-            raise ValueError(f"{name} has the shape {tensor.shape}")
-        return tensor
+    def layers(self, prefix: str) -> list[StoredLayer]:
+        return stored_layers(self.tensors, prefix)
 
     def _integers(self, name: str, shape: tuple[int | None, ...], low: object, high: object) -> np.ndarray:
-        tensor = self._tensor(name, shape)
-        if tensor.dtype != np.int32 or (tensor < low).any() or (tensor > high).any():
-            raise ValueError(f"{name} is out of range")
-        return tensor.astype(np.int64)
+        return integers(self.tensors, name, shape, low, high)
+
+    def _taps(self, prefix: str, count: int) -> np.ndarray:
+        if not self.layers(prefix):
+            return np.zeros((4, count, 3), np.int64)
+        return self._integers(f"{prefix}.taps", (4, count, 3), (0, -3, -5), (4, 3, 2))
 
     def _chains(self) -> list[tuple[int, int]]:
         """Each group's channels must take its stages in turn, from the first to the last."""
@@ -121,46 +107,67 @@ class Weights:
         return sweeps
 
     def _rules(self) -> tuple[Rules, np.ndarray]:
-        sweeps = self._sweeps()
-        layers = self.layers("prior")
-        count = len(layers[0][0])
-        sizes = [weight.shape for weight, _, _ in layers]
-        hidden = self.prior_hidden
-        if sizes != [(count, *shape) for shape in prior.layer_shapes(hidden)] or max(hidden) > prior.MAX_WIDTH:
-            raise ValueError("the prior's layers do not fit together")
-        linear = (prior.FILTER_LAYER, prior.GATE_LAYER, len(layers) - 1)
-        packed = pack_layers(
-            [
-                Layer(weight[network], bias[network], shift, depth not in linear)
-                for network in range(count)
-                for depth, (weight, bias, shift) in enumerate(layers)
-            ]
-        )
-        sigmoid = self._integers("prior.sigmoid", (2 * prior.LOGIT_LIMIT + 1,), 2, prior.TOTAL - 2)
-        child_weight = int(self._integers("channels.child_weight", (1,), 0, 255)[0])
+        sweeps, full, small = self._sweeps(), self._full_prior(), self._light_prior()
+        if full and small:
+            lightly = self._integers("light.sweeps", (PLANES, len(sweeps)), 0, 1)
+        elif full or small:
+            lightly = np.full((PLANES, len(sweeps)), bool(small), np.int64)
+        else:
+            raise ValueError("it has no prior")
+        counts = [
+            layers[0].weight.shape[-3] - spare
+            for layers, spare in ((full, sweeps["networks"].max()), (small, 0))
+            if layers
+        ]
         likely = int((sweeps["flag"] == LIKELY).sum())
         waiting = np.select([np.arange(len(sweeps)) < likely, np.cumsum(sweeps["block"]) == 0], [8, 7], 3)
         rules = Rules(
-            self.channels,
-            sweeps,
-            likely,
-            np.append(waiting, 0),
-            self.independent,
-            child_weight,
-            packed,
-            len(layers),
-            sigmoid,
-            self.lifting,
-            self.steps,
+            channels=self.channels,
+            sweeps=sweeps,
+            likely_sweeps=likely,
+            waiting=np.append(waiting, 0),
+            independent=self.independent,
+            child_weight=int(self._integers("channels.child_weight", (1,), 0, 255)[0]),
+            prior=packed(full, linear=(prior.FILTER_LAYER, prior.GATE_LAYER)),
+            layers_per_network=len(full),
+            light=packed(small),
+            layers_per_light_network=len(small),
+            lightly=lightly,
+            sigmoid=self._integers("prior.sigmoid", (2 * prior.LOGIT_LIMIT + 1,), 2, prior.TOTAL - 2),
+            lifting=self.lifting,
+            steps=self.steps,
         )
-        return rules, self._integers("prior.networks", (ROLES, LEVELS + 1, 4), 0, count - 1 - sweeps["networks"].max())
+        return rules, self._integers("prior.networks", (ROLES, LEVELS + 1, 4), 0, min(counts) - 1)
+
+    def _full_prior(self) -> list[StoredLayer]:
+        layers = self.layers("prior")
+        if layers and not _fit(
+            layers, prior.layer_shapes(self.prior_hidden), prior.MAX_WIDTH, [np.int16] * len(layers)
+        ):
+            raise ValueError("the prior's layers do not fit together")
+        return layers
+
+    def _light_prior(self) -> list[StoredLayer]:
+        layers = self.layers("light")
+        widths = [light.LIGHT_INPUTS, *(layer.weight.shape[-1] for layer in layers[:-1]), prior.OUTPUTS]
+        if layers and not _fit(layers, list(pairwise(widths)), light.LIGHT_WIDTH, [np.int8] * len(layers)):
+            raise ValueError("the light prior's layers do not fit together")
+        return layers
 
     def _synthesis(self, level: int) -> Layers | None:
-        if f"synthesis.{level}.shifts" not in self.tensors:
-            return None
         layers = self.layers(f"synthesis.{level}")
-        widths = [enhance.FEATURES, *(weight.shape[-1] for weight, _, _ in layers)]
-        fitting = [weight.shape[:-1] for weight, _, _ in layers] == [(9 * width,) for width in widths[:-1]]
-        if not fitting or widths[-1] != enhance.OUTPUTS or max(widths) > _MAX_SYNTHESIS_WIDTH:
+        widths = [enhance.FEATURES, *(layer.weight.shape[-1] for layer in layers[:-1]), enhance.OUTPUTS]
+        shapes = [(9 * inputs, outputs) for inputs, outputs in pairwise(widths)]
+        if layers and not (layers[0].weight.ndim == 2 and _fit(layers, shapes, _MAX_SYNTHESIS_WIDTH, [np.int16])):
             raise ValueError(f"the synthesis layers of level {level} do not fit together")
-        return pack_layers([Layer(*layer, depth < len(layers) - 1) for depth, layer in enumerate(layers)])
+        return packed(layers) if layers else None
+
+
+def _fit(layers: Sequence[StoredLayer], shapes: Sequence[tuple[int, int]], widest: int, types: Sequence[type]) -> bool:
+    """Whether the layers have these shapes in each of their networks, and the first of them these types."""
+    networks = layers[0].weight.shape[:-2][:1]
+    return (
+        [layer.weight.shape for layer in layers] == [(*networks, *shape) for shape in shapes]
+        and max(outputs for _, outputs in shapes) <= widest
+        and all(layer.weight.dtype == kind for layer, kind in zip(layers, types, strict=False))
+    )

@@ -5,6 +5,7 @@ import numpy as np
 from codec.compiled import kernel
 from codec.compiled.arguments import Int16_1D, Int32_1D, Int64_1D, Int64_2D, Uint8_1D
 from codec.compiled.vector import (
+    add_byte_products,
     add_pair_products,
     bit_count,
     cast,
@@ -17,6 +18,7 @@ from codec.compiled.vector import (
     log2_fixed,
     lowest_bit,
     pointer,
+    reinterpret,
     repeat,
     smaller,
     stack,
@@ -42,6 +44,7 @@ def lanewise(shorts: Int16_1D, words: Int32_1D, octets: Uint8_1D, mask: int, row
     store(rows[7], 0, where(from_mask(mask, 64), small, 9))
     store(rows[8], 0, join(cast(wide, np.int16), cast(cast(load(shorts, 2, 16), np.int8), np.int16)))
     store(rows[9], 0, add_pair_products(wide, repeat(load(shorts, 5, 2), 16), b))
+    store(rows[11], 0, add_byte_products(wide, reinterpret(small >> 1, np.int8), reinterpret(a, np.int8)))
     store(rows[10], 0, log2_fixed(clip(wide, 1, (1 << 24) - 1), 3))
 
 

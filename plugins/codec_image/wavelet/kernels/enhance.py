@@ -160,7 +160,7 @@ def enhance_strip(
             y, reach = front - stage, depth - stage
             if not top - reach <= y < bottom + reach:
                 continue
-            channels = network.table[stage - 1].outputs if stage else FEATURES
+            channels = network.table[stage - 1].row_size if stage else FEATURES
             line = rings[stage, (y & RING - 1) * line_stride + channels :]
             written = width * channels if 0 <= y < height else 0
             if written and stage == 0:

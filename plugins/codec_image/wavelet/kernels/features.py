@@ -62,7 +62,7 @@ def _first_lanes(vector: Vector, count: int) -> Vector:
 
 
 @inline
-def _log_ratio(value: int, unit: int) -> int:
+def log_ratio(value: int, unit: int) -> int:
     """8 log2(1 + value / unit), for a unit that is a power of two."""
     return log2_fixed(value + unit, 3) - log2_fixed(unit, 3)
 
@@ -88,16 +88,21 @@ def _gather(geometry: Geometry, tile: Tile, batch: Batch, index: int, middle: in
 
 
 @inline
-def _spread_context(gathered: Pointer, plane: int, signed: Pointer, sizes: Pointer) -> None:
+def context_features(byte: Vector, plane: int) -> tuple[Vector, Vector]:
     """Each context byte becomes a log magnitude relative to the plane and, if significant, a signed one."""
+    size = abs(byte)
+    significant = -(size & 1)
+    magnitude = smaller(larger((size >> 1) - (4 * plane - 3), 0), 10 + (significant & 38))
+    return magnitude, with_sign_of(larger(magnitude - 8, 2) & significant, byte)
+
+
+@inline
+def _spread_context(gathered: Pointer, plane: int, signed: Pointer, sizes: Pointer) -> None:
     for part in range(-(-CONTEXT // SHORT_LANES)):
         at = min(part * SHORT_LANES, CONTEXT - SHORT_LANES)
-        byte = cast(load(gathered, at, SHORT_LANES), np.int16)
-        size = abs(byte)
-        significant = -(size & 1)
-        magnitude = smaller(larger((size >> 1) - (4 * plane - 3), 0), 10 + (significant & 38))
-        store(sizes, at, magnitude)
-        store(signed, at, with_sign_of(larger(magnitude - 8, 2) & significant, byte))
+        magnitudes, values = context_features(cast(load(gathered, at, SHORT_LANES), np.int16), plane)
+        store(sizes, at, magnitudes)
+        store(signed, at, values)
 
 
 @inline
@@ -113,7 +118,7 @@ def _colour_echo(signed: Pointer, first: int) -> int:
         total(_first_lanes(load_wide(signed, 0), _COLOUR) * load_wide(signed, first)),
         signed[first + CENTRE],
     )
-    suggestion = _log_ratio(abs(agreement), 32) * abs(other) >> 3
+    suggestion = log_ratio(abs(agreement), 32) * abs(other) >> 3
     return -suggestion if agreement ^ other < 0 else suggestion
 
 
@@ -147,9 +152,9 @@ def _roughness(tile: Tile, band: np.record, y: int, x: int, size: int) -> int:
 
 
 @inline
-def _density(geometry: Geometry, tile: Tile, index: int) -> int:
+def density(geometry: Geometry, tile: Tile, index: int) -> int:
     band = geometry.bands[index]
-    return _log_ratio((tile.found[index] << 12) // max(1, band.height * band.width), 1) >> 1
+    return log_ratio((tile.found[index] << 12) // max(1, band.height * band.width), 1) >> 1
 
 
 @helper
@@ -161,9 +166,9 @@ def describe(geometry: Geometry, tile: Tile, batch: Batch, sweep: np.record, ind
 
     hints = pointer(batch.scratch, SIZES_AT + HINTS_AT)
     hints[0], hints[1], hints[2] = 6 * level, 4 * plane, 16 * band.role
-    hints[3] = _density(geometry, tile, index)
-    hints[4] = _density(geometry, tile, band.parent) if band.parent >= 0 else 0
-    hints[5], hints[6], hints[7] = 8 * sweep.flag, 8 * lowest_bit(sweep.phases), _log_ratio(block, 1)
+    hints[3] = density(geometry, tile, index)
+    hints[4] = density(geometry, tile, band.parent) if band.parent >= 0 else 0
+    hints[5], hints[6], hints[7] = 8 * sweep.flag, 8 * lowest_bit(sweep.phases), log_ratio(block, 1)
     shared = _first_lanes(load_wide(hints, 0), 8)
     for row in range(rows):
         signed, sizes = pointer(batch.scratch, SIGNED_AT + row * SIGNED), pointer(batch.scratch, SIZES_AT + row * SIZES)
@@ -182,12 +187,12 @@ def describe(geometry: Geometry, tile: Tile, batch: Batch, sweep: np.record, ind
         signed[CONTEXT], signed[CONTEXT + 1] = echo, second_echo
         signed[CONTEXT + 2] = 0
         hints[8], hints[9] = 16 * (y & 1), 16 * (x & 1)
-        hints[10] = _log_ratio(scores[y * stride + x], 2)
+        hints[10] = log_ratio(scores[y * stride + x], 2)
         hints[11] = (flags[y * stride + x] & WOKEN_COUNT) * (16 // WOKEN)
         hints[12], hints[13] = abs(echo), abs(second_echo)
         if block:
             hints[14] = 32 * batch.notes[first + row] // (block * block)
-            hints[15] = _log_ratio(_roughness(tile, band, y, x, block), max(1, 16 << plane >> level))
+            hints[15] = log_ratio(_roughness(tile, band, y, x, block), max(1, 16 << plane >> level))
         elif band.role:
             brightness = pointer(tile.guides, band.brightness_guide + y * band.guide_stride + x)
             hints[15], signed[CONTEXT + 2] = _guide_echo(signed, brightness, band.guide_stride, level, plane)

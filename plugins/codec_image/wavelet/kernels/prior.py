@@ -1,4 +1,4 @@
-"""The prior: a small integer network that turns a decision's features into its probabilities.
+"""The full prior: a small integer network that turns a decision's features into its probabilities.
 
 Linear filters of the signed features each guess the latent. The first hidden layer sees only sizes, the guesses' too,
 and weighs the guesses into one *lean*, which gives the sign. The later layers know how strong the lean is.
@@ -31,13 +31,15 @@ from codec_image.wavelet.kernels.features import (
     describe,
     load_wide,
 )
+from codec_image.wavelet.kernels.light import describe_lightly, run_light_network
 from codec_image.wavelet.kernels.state import REFINE, Batch, Geometry, Rules, Tile, alphabet
 
 FILTER_LAYER, FIRST_LAYER, GATE_LAYER, LATER_LAYERS = range(4)
 FEATURE_BITS = 4  # fraction bits of the guesses, and of the sizes as the first layer reads them
 MAX_WIDTH = 128
 
-SIGNIFICANT, TRUST, GROWS, BLOCK = range(4)  # the outputs: logits, and the factor that makes the lean the sign's logit
+SIGNIFICANT, TRUST, GROWS, BLOCK = range(4)  # the outputs, which are logits but for `TRUST`
+"""`TRUST` is the factor that makes the lean the sign's logit. The light prior has no lean, and gives that logit itself."""
 OUTPUTS = 16
 LOGIT_SHIFT, LOGIT_LIMIT = 3, 352
 TOTAL = 1 << 16
@@ -98,21 +100,26 @@ def _run_network(rules: Rules, scratch: np.ndarray, network: int, rows: int) -> 
 
 
 @helper
-def predict(geometry: Geometry, tile: Tile, rules: Rules, batch: Batch, sweep: np.record) -> None:
+def predict(geometry: Geometry, tile: Tile, rules: Rules, batch: Batch, sweep: np.record, lightly: bool) -> None:
     """Write a sweep's frequencies: zero, positive and negative for a new latent, else 0 and 1."""
     start, output, columns, leans = 0, deciding_output(sweep), alphabet(sweep), pointer(batch.scratch, _LEANS_AT)
     for index in range(len(geometry.bands)):
-        end, network = batch.ends[index], sweep.networks + geometry.bands[index].network
+        end, network = batch.ends[index], geometry.bands[index].network
         for first in range(start, end, CHUNK):
             rows = min(CHUNK, end - first)
-            describe(geometry, tile, batch, sweep, index, first, rows)
-            outputs = pointer(batch.scratch, _run_network(rules, batch.scratch, network, rows))
+            if lightly:
+                describe_lightly(geometry, tile, batch, sweep, index, first, rows)
+                outputs = pointer(batch.scratch, run_light_network(rules, batch.scratch, network, rows))
+            else:
+                describe(geometry, tile, batch, sweep, index, first, rows)
+                outputs = pointer(batch.scratch, _run_network(rules, batch.scratch, sweep.networks + network, rows))
             for row in range(rows):
                 frequencies = pointer(batch.frequencies, (first + row) * columns)
                 frequencies[1] = nonzero = _frequency(rules, outputs[row * OUTPUTS + output])
                 frequencies[0] = TOTAL - nonzero
                 if columns == 3:
-                    sign_logit = leans[row] * outputs[row * OUTPUTS + TRUST] >> ACTIVATION_BITS
+                    trust = outputs[row * OUTPUTS + TRUST]
+                    sign_logit = trust if lightly else leans[row] * trust >> ACTIVATION_BITS
                     frequencies[1] = positive = max(1, nonzero * _frequency(rules, sign_logit) >> 16)
                     frequencies[2] = nonzero - positive
         start = end

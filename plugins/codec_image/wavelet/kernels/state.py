@@ -63,6 +63,8 @@ class Geometry(NamedTuple):
     """Height and width of each level's quad."""
     taps: Int64_2D
     """For each band, where each run of context bytes lies, relative to a latent, its parent or its child."""
+    light_taps: Int64_2D
+    """The same for the light prior."""
     neighbours: Int64_3D
     """For each band, (distance, weight) of the latents at its level whose score a significant latent raises."""
 
@@ -104,6 +106,10 @@ class Rules(NamedTuple):
     child_weight: int
     prior: Layers
     layers_per_network: int
+    light: Layers
+    layers_per_light_network: int
+    lightly: Int64_2D
+    """For each plane and sweep, whether the light prior serves."""
     sigmoid: Int64_1D
     lifting: Int64_1D
     steps: Int64_2D

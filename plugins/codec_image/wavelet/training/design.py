@@ -5,7 +5,7 @@ import numpy as np
 from codec_image.wavelet.geometry import level_sizes
 from codec_image.wavelet.kernels.lifting import LIFT_BITS, merge
 from codec_image.wavelet.kernels.prior import LOGIT_LIMIT, TOTAL
-from codec_image.wavelet.kernels.state import LIKELY, REFINE, STAGES, UNLIKELY
+from codec_image.wavelet.kernels.state import LIKELY, PLANES, REFINE, STAGES, UNLIKELY
 from codec_image.wavelet.weights import COLOURS, LEVELS, OWN, ROLES, SIBLINGS
 
 _CDF_9_7 = (-1.586134342, -0.052980118, 0.882911076, 0.443506852)
@@ -23,8 +23,8 @@ _LAST_STAGES = (
 # How much more an error shows than one in the finest level.
 _VISIBILITY = (1, 1, 2.5, 5, 5, 5, 5, 5)
 _CHILD_WEIGHT = 3
-_BAND_NETWORKS = 16
-NETWORKS = 2 * _BAND_NETWORKS  # unlikely latents have a set of their own
+BAND_NETWORKS = 16
+NETWORKS = 2 * BAND_NETWORKS  # unlikely latents have a set of their own
 
 
 def _quarters(flag: int, *thresholds: int) -> list[tuple[int, int, int, int]]:
@@ -56,6 +56,25 @@ def _taps(orientation: int) -> list[tuple[int, int, int]]:
         taps += [(OWN, -2, -2), (OWN, 2, -2), (OWN, 0, -5), (second, -1, -1)]
         taps += [(first, 0, -1), (first, 1, -1), (second, 0, -1), (second, 1, -1)]
     return [*taps, (OWN, 0, -1), (OWN, 0, -1), (OWN, 1, -1)]  # the parent, then the child
+
+
+def _light_taps(orientation: int) -> list[tuple[int, int, int]]:
+    """The first four are read with their signs, and the last is in the parent."""
+    first, second = SIBLINGS
+    taps = [
+        (OWN, -1, -1),
+        (OWN, 0, -2 if orientation == 2 else -1),
+        (OWN, 1, -1),
+        (COLOURS[0], 0, -1),
+        (COLOURS[1], 0, -1),
+    ]
+    return [
+        *taps,
+        (OWN, -2, -2) if orientation == 1 else (COLOURS[0], 1, -1),
+        (first, 0, -1),
+        (second, 0, -1),
+        (OWN, 0, -1),
+    ]
 
 
 def _neighbours(role: int) -> list[tuple[int, int, int, int]]:
@@ -105,11 +124,13 @@ def designed_tensors() -> dict[str, np.ndarray]:
             for group, lasts in enumerate(_LAST_STAGES)
             for above, last in zip((STAGES, *lasts), lasts, strict=False)
         ],
-        "channels.sweeps": [(*sweep, _BAND_NETWORKS * (sweep[0] == UNLIKELY)) for sweep in _SWEEPS],
+        "channels.sweeps": [(*sweep, BAND_NETWORKS * (sweep[0] == UNLIKELY)) for sweep in _SWEEPS],
         "channels.neighbours": [_neighbours(role) for role in range(ROLES)],
         "channels.independent": [1],
         "channels.child_weight": [_CHILD_WEIGHT],
         "prior.taps": [_taps(orientation) for orientation in range(4)],
+        "light.taps": [_light_taps(orientation) for orientation in range(4)],
+        "light.sweeps": np.zeros((PLANES, len(_SWEEPS))),
         "prior.networks": _networks(),
         "prior.sigmoid": np.rint(TOTAL / (1 + np.exp(-logits / 32))).clip(2, TOTAL - 2),
     }
