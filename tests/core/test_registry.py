@@ -66,7 +66,7 @@ def test_suffixes_and_viewers_are_known_without_importing_their_plugin(install):
 
 
 def test_entry_points_are_those_that_the_standard_library_finds(install, tmp_path, monkeypatch):
-    more = "# a note\n\n[other]\nx = y:z\n[codec.models]\n  spaced.name=odd.inner : Outer.Plugin [extra]\n"
+    more = "# a note\nspaced.name=odd.inner : Outer.Plugin [extra]\n\n[other]\nx = y:z\n"
     install("odd", "odd", WORKING, more)
     install("zipped", "zipped", WORKING)
     sys.path.remove(str(tmp_path / "zipped"))

@@ -171,7 +171,7 @@ def test_a_huge_header_is_refused_before_the_model_is_loaded(stream):
     assert codec.inspect(header, limits=codec.Limits(pixels=1 << 32)).shape == (65535, 65535, 3)
 
 
-def test_memory_grows_slowly_enough_for_24_megapixels(stream):
+def test_memory_grows_slowly_enough_for_24_megapixels(monkeypatch):
     """Arrays are counted here, and `benchmarks.image.interfaces` measures whole processes."""
 
     def peak(rows):
@@ -183,5 +183,6 @@ def test_memory_grows_slowly_enough_for_24_megapixels(stream):
         finally:
             tracemalloc.stop()
 
-    peak(3)  # kernels load, and threads get their working memory
+    monkeypatch.setenv("CODEC_THREADS", "1")  # or a thread of the pool might get its working memory in a later run
+    peak(3)  # kernels load, and this thread gets its working memory
     assert (peak(3) - peak(1)) / (4 * 512**2) * 24e6 < 1.3e9
