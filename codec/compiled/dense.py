@@ -1,7 +1,7 @@
 """Layers of integer networks: the arithmetic that priors and syntheses share.
 
-A layer of int8 weights takes *bytes* from 0 to 127 as its inputs, and is up to twice as fast as one of int16. With seven
-bits, every processor gets the same sums. Buffers are int16 throughout, with two bytes in each element.
+A layer of int8 weights takes *bytes* from 0 to 127 as its inputs, and is up to twice as fast as one of int16. With
+seven bits, every processor gets the same sums. Buffers are int16 throughout, with two bytes in each element.
 """
 
 from collections.abc import Sequence

@@ -27,6 +27,21 @@ def test_a_layer_is_an_integer_product_that_wraps_at_32_bits(seed, pairs, width,
     assert np.array_equal(outputs, np.clip(sums >> shift, 0 if rectified else -32767, 32767))
 
 
+@given(seeds, st.integers(1, 20), st.sampled_from([16, 32, 48]), st.integers(0, 10), st.booleans(), st.booleans())
+def test_a_layer_of_bytes_never_saturates(seed, words, width, shift, gives_bytes, extreme):
+    random = np.random.default_rng(seed)
+    inputs, weight = (
+        random.integers(0, 128, (16, 4 * words), np.int8),
+        random.integers(-128, 128, (4 * words, width), np.int8),
+    )
+    if extreme:
+        inputs[:], weight[:] = 127, np.where(weight[:1] < 0, -128, 127)
+    bias, outputs = random.integers(-1000, 1000, width), np.zeros((16, width), np.int8 if gives_bytes else np.int16)
+    dense(pack_layers([Layer(weight, bias, shift, False, gives_bytes)]), inputs.view(np.int16), outputs.view(np.int16))
+    sums = inputs.astype(np.int64) @ weight + bias >> shift
+    assert np.array_equal(outputs, sums.clip(0, 127) if gives_bytes else sums.clip(-32767, 32767))
+
+
 @given(seeds, st.integers(1, 20), st.integers(1, 40))
 def test_the_wavelet_is_undone_exactly(weights, seed, height, width):
     picture = np.random.default_rng(seed).integers(-(2**22), 2**22, (height, width), np.int32)

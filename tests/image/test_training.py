@@ -14,7 +14,8 @@ from codec_image.wavelet.kernels.recording import record_decisions, record_level
 from codec_image.wavelet.model import ImageModel
 from codec_image.wavelet.synthesis import _enhance, synthesise
 from codec_image.wavelet.training.examples import DECISION
-from codec_image.wavelet.training.networks import PriorNetworks, SynthesisNetwork
+from codec_image.wavelet.training.networks import SynthesisNetwork
+from codec_image.wavelet.training.priors import PriorNetworks
 from codec_image.wavelet.training.trainee import ImageTrainee
 from codec_image.wavelet.weights import Weights
 

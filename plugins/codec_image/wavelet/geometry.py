@@ -1,5 +1,6 @@
 """Where a picture's tiles lie, and where a tile's bands lie in its flat arrays."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise, product
@@ -59,13 +60,14 @@ class Layout:
 
 
 @lru_cache(maxsize=64)
-def layout(weights: Weights, height: int, width: int, components: int) -> Layout:
+def layout(weights: Weights, height: int, width: int, components: int, finest: int = 1) -> Layout:
+    """Of the levels down to `finest`, where a group of independent weights may end."""
     sizes = level_sizes(height, width)
     roles = [role for members in colour_sets(components) for role in range(len(members))]
     keys = [
         (component, level, orientation)
         for component in range(components)
-        for level in range(LEVELS, 0, -1)
+        for level in range(LEVELS, finest - 1, -1)
         for orientation in range(0 if level == LEVELS else 1, 4)
     ]
     index = {key: position for position, key in enumerate(keys)}
@@ -100,7 +102,7 @@ def layout(weights: Weights, height: int, width: int, components: int) -> Layout
     nowhere = room + GAP_ROWS * stride + GAP
     context_room = nowhere + (quad_height + 2 * GAP_ROWS) * stride + MASK_WIDTH
     geometry = Geometry(bands, np.array(sizes), *_relations(weights, bands, index, components, nowhere))
-    return Layout(geometry, room + MASK_WIDTH, context_room, guide_room, height * width * components)
+    return Layout(geometry, room + MASK_WIDTH, context_room, guide_room, math.prod(sizes[finest - 1]) * components)
 
 
 def _relations(

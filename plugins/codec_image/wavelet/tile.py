@@ -22,8 +22,8 @@ class TileLatents:
     state: Tile
 
     @classmethod
-    def blank(cls, weights: Weights, box: Box, components: int, encoding: bool) -> "TileLatents":
-        shape = layout(weights, box.height, box.width, components)
+    def blank(cls, weights: Weights, box: Box, components: int, encoding: bool, finest: int = 1) -> "TileLatents":
+        shape = layout(weights, box.height, box.width, components, finest)
         room, bands = shape.latent_room, len(shape.geometry.bands)
         state = Tile(
             truth=np.zeros(room if encoding else 0, np.int16),

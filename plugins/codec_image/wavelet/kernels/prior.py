@@ -39,7 +39,7 @@ FEATURE_BITS = 4  # fraction bits of the guesses, and of the sizes as the first 
 MAX_WIDTH = 128
 
 SIGNIFICANT, TRUST, GROWS, BLOCK = range(4)  # the outputs, which are logits but for `TRUST`
-"""`TRUST` is the factor that makes the lean the sign's logit. The light prior has no lean, and gives that logit itself."""
+"""`TRUST` is the factor that makes the lean the sign's logit. The light prior gives that logit itself."""
 OUTPUTS = 16
 LOGIT_SHIFT, LOGIT_LIMIT = 3, 352
 TOTAL = 1 << 16
