@@ -1,0 +1,65 @@
+"""The encoder's choices for the causal coder. The format leaves them free."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from codec_image.ending.block import INSIDE
+from codec_image.ending.kernels.causal import LARGEST_WEIGHT, TERMS, WEIGHT_BITS, Plane, record_terms
+from codec_image.ending.levels import Levels
+
+_FITTED = 3000  # samples, about
+_ROUNDS = 3
+_WEIGHTS_COST = 170  # bits
+_STRETCH, _QUIETEST = 8, 0.02
+
+
+class Fit(NamedTuple):
+    weights: np.ndarray
+    bits: float
+    """A guess, good for comparing fits."""
+    noise: float
+    """The size of the errors where the plane is quietest."""
+
+
+def fit_predictor(plane: Plane) -> Fit:
+    """Least squares, reweighted so that large errors count about as little as they cost."""
+    places = np.flatnonzero(plane.wanted)
+    count, places = len(places), places[:: len(places) // _FITTED | 1].copy()
+    rows, known = np.empty((len(places), TERMS + 1), np.int64), plane.guide.copy()
+    np.copyto(known[INSIDE], plane.truth, where=plane.wanted.view(bool))
+    record_terms(plane._replace(known=known), places, rows)
+    terms, targets = rows[:, :TERMS].astype(float), rows[:, TERMS].astype(float)
+
+    def judged(weights: np.ndarray, cost: int) -> Fit:
+        errors = abs(np.rint(targets - terms @ weights / (1 << WEIGHT_BITS)))
+        stretches = errors[: len(errors) // _STRETCH * _STRETCH].reshape(-1, _STRETCH).mean(1)
+        quiet = int(len(stretches) * _QUIETEST)
+        noise = np.partition(stretches, quiet)[quiet] if len(stretches) else 0
+        return Fit(weights, count * np.log2(1 + 2 * errors).mean() + cost, noise)
+
+    errors = abs(targets) + abs(terms[:, :4]).mean(1)
+    for _ in range(_ROUNDS):
+        scaled = terms.T / (errors + np.median(errors) + 0.5) ** 2
+        moments = scaled @ terms
+        moments += np.diag(1e-7 * moments.diagonal() + 1e-3)
+        solution = np.linalg.solve(moments, scaled @ targets)
+        errors = abs(targets - terms @ solution)
+    weights = np.rint(solution * (1 << WEIGHT_BITS)).clip(-LARGEST_WEIGHT, LARGEST_WEIGHT).astype(np.int64)
+    return min(judged(np.zeros(TERMS, np.int64), 0), judged(weights, _WEIGHTS_COST), key=lambda fit: fit.bits)
+
+
+def choose_shift(truth: np.ndarray, base: np.ndarray, levels: Levels, noise: float) -> int:
+    """As many low bits as are mere noise, if the samples are then nearer to the truth than the base is."""
+    shift = min(max(int(noise).bit_length() - 1, 0), 8 * truth.itemsize - 2)
+    if truth.dtype == np.uint8:  # errors of at most 2, and then of 1
+        return 0 if len(levels) else min(shift, 2)
+    numbers = levels.numbers(truth)
+    with np.errstate(all="ignore"):
+        exact = truth.astype(float)
+        allowed = abs(exact - base).max() / 2
+        while shift and np.isfinite(allowed):
+            if abs(exact - levels.samples(numbers >> shift << shift | 1 << shift - 1)).max() <= allowed:
+                return shift
+            shift -= 1
+    return 0
