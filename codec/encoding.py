@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from codec.decoding import synthesis
 from codec.entropy import LaneEncoder
 from codec.errors import CodecError
-from codec.frames import length_bits_for, write_frame
+from codec.frames import length_bits_for, read_frames, write_frame
 from codec.header import Header, check_limits
 from codec.kinds import kind_of
 from codec.lanes import weave
@@ -19,11 +19,10 @@ from codec.limits import DEFAULT_LIMITS, Limits
 from codec.model import Latents, Metric, Model, Request
 from codec.registry import ModelChoice, Weights, default_model, load_model, model_name
 from codec.runs import runs
+from codec.searching import Goal, LeastPsnr, MostError
 from codec.shapley.ordering import stream_order
 from codec.support.threads import parallel_map
 from codec.targets import Target
-
-_PSNR_SIZE_TOLERANCE = 1 / 256
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,7 @@ class Ranked:
     sizes: Sequence[float]
     psnr: Callable[[Any], float] | None
     model: Model
+    max_error: Callable[[Any], float] | None = None
 
     @property
     def order(self) -> list[int]:
@@ -49,8 +49,10 @@ def encode(
     max_bytes: int | None = None,
     bpp: float | None = None,
     psnr: float | None = None,
+    max_error: float | None = None,
     model: ModelChoice | None = None,
     weights: Weights = None,
+    preset: str | None = None,
     metric: Metric = "mse",
     frame: int | None = None,
     keep_metadata: bool = False,
@@ -61,17 +63,20 @@ def encode(
     """Compress a source into a stream that stores its channels best first.
 
     A picture is a path, a PIL image, an array (height, width, colour) or a tensor (colour, height, width). Give at most
-    one target: `k` channels, `max_bytes`, `bpp` bits a pixel, or a `psnr` in dB that the decoder is checked to reach.
+    one target: `k` channels, `max_bytes`, `bpp` bits a pixel, a `psnr` in dB, or a `max_error` that no sample exceeds.
+    The last two are checked by decoding. With no target, the default model gives back every sample exactly.
     `metric` says what "best" means: "mse", "perceptual", or a function of two PIL images (original, decoded) that is
     lower when they are closer. `frame` picks one picture of an animation, and `keep_metadata` keeps EXIF and XMP.
     `model` is the name of an installed model or a subclass of `codec.model.Model`, and `settings` go to it.
+    `preset` names other weights that the model bundles, such as "fast".
     """
-    target = Target(k, max_bytes, bpp, psnr)
+    target = Target(k, max_bytes, bpp, psnr, max_error)
     ranked = analyse(
         source,
         k=k,
         model=model,
         weights=weights,
+        preset=preset,
         metric=metric,
         frame=frame,
         keep_metadata=keep_metadata,
@@ -79,19 +84,10 @@ def encode(
         progress=progress,
         **settings,
     )
-    if psnr is None:
-        return write_stream(ranked, ranked.order, target)
-    measure, header, plugin = ranked.psnr, ranked.header, ranked.model
-    if measure is None:
-        raise CodecError(f"the model {header.model!r} does not measure PSNR; give k or a size instead")
-    limits.check("memory", plugin.decoding_memory(header))
-    header_size, stream = len(header.to_bytes()), write_stream(ranked, ranked.order, Target())
-    del ranked  # its latents are as large as the decoder's
-
-    def psnr_at(size: int) -> float:
-        return measure(synthesis(plugin, header, stream[:size], header_size))
-
-    return stream[: _shortest_reaching(psnr, psnr_at, header_size, len(stream))]
+    if goal := _goal(ranked, target):
+        limits.check("memory", 2 * ranked.model.decoding_memory(ranked.header))  # the encoder's latents stay
+        return _shortest_stream(ranked, goal)
+    return write_stream(ranked, ranked.order, target)
 
 
 def analyse(
@@ -100,6 +96,7 @@ def analyse(
     k: int | None = None,
     model: ModelChoice | None = None,
     weights: Weights = None,
+    preset: str | None = None,
     metric: Metric = "mse",
     frame: int | None = None,
     keep_metadata: bool = False,
@@ -109,7 +106,7 @@ def analyse(
 ) -> Ranked:
     """The first half of `encode`: a source's channels, with their Shapley values and estimated sizes."""
     model = default_model() if model is None else model
-    plugin, name = load_model(model, weights), model_name(model)
+    plugin, name = load_model(model, weights, preset), model_name(model)
     if unknown := sorted(settings.keys() - plugin.settings.keys()):
         known = ", ".join(plugin.settings) or "none"
         raise CodecError(f"the model {name!r} has no setting {unknown[0]!r}; its settings are: {known}")
@@ -117,16 +114,18 @@ def analyse(
         known = ", ".join(map(repr, plugin.metrics))
         raise CodecError(f"the model {name!r} has no metric {metric!r}; give one of {known}, or a function")
     request = Request(metric, k if plugin.fitted else None, settings, limits, progress)
-    analysis, depth, metadata = kind_of(plugin).analyse(plugin, source, request, frame, keep_metadata)
+    analysis, (kind, depth), metadata, max_error = kind_of(plugin).analyse(
+        plugin, source, request, frame, keep_metadata
+    )
     if analysis.values is None or not np.isfinite([analysis.values, analysis.sizes]).all():
         raise CodecError(f"the model {name!r} and the metric did not give each channel a finite value")
     values, sizes = [float(value) for value in analysis.values], [float(size) for size in analysis.sizes]
     shape = tuple(map(int, analysis.shape))
-    header = Header(
-        name, plugin.fingerprint, shape, depth, len(sizes), length_bits_for(shape, sizes), metadata, analysis.side
-    )
+    # Whatever an exact model expects, noise can take more bytes than the samples themselves.
+    length_bits = length_bits_for(shape, [*sizes, plugin.exact * math.prod(shape) * depth / 16])
+    header = Header(name, plugin.fingerprint, shape, depth, len(sizes), length_bits, metadata, analysis.side, kind)
     check_limits(header, limits)
-    return Ranked(header, analysis.latents, values, sizes, analysis.psnr, plugin)
+    return Ranked(header, analysis.latents, values, sizes, analysis.psnr, plugin, max_error)
 
 
 def write_stream(ranked: Ranked, order: Sequence[int], target: Target) -> bytes:
@@ -159,26 +158,35 @@ def _encode_lane(latents: Latents, channels: Sequence[int], lane: int) -> list[b
     return [encoder.finish() for encoder in encoders]
 
 
-def _shortest_reaching(target: float, psnr_at: Callable[[int], float], low: int, high: int) -> int:
-    """A size whose PSNR reaches `target`, close to the smallest that does."""
-    above = psnr_at(high) - target
-    if above < 0:
-        raise CodecError(f"a PSNR of {target:g} dB is unreachable: all channels give {above + target:.2f} dB")
-    below = psnr_at(low) - target
-    if below >= 0:
-        return low
-    # False position on the square root of the size, in which PSNR is nearly straight. Halving the end that stays put
-    # (the Illinois rule) closes the bracket from both sides.
-    moved_high = None
-    while high - low > max(1, high * _PSNR_SIZE_TOLERANCE):
-        share = below / (below - above) if math.isfinite(above) and above > 0 else 0.5
-        margin = max(1, int(high * _PSNR_SIZE_TOLERANCE / 2))
-        size = round((math.sqrt(low) * (1 - share) + math.sqrt(high) * share) ** 2)
-        size = min(max(size, low + margin), high - margin)
-        excess = psnr_at(size) - target
-        if excess >= 0:
-            high, above, below = size, excess, below / 2 if moved_high is True else below
-        else:
-            low, below, above = size, excess, above / 2 if moved_high is False else above
-        moved_high = excess >= 0
-    return high
+def _goal(ranked: Ranked, target: Target) -> Goal | None:
+    name = ranked.header.model
+    if target.psnr == math.inf and ranked.max_error:  # which asks for the colour of clear pixels too
+        largest = ranked.max_error
+        return LeastPsnr(lambda decoded: -math.inf if largest(decoded) else math.inf, math.inf)
+    if target.psnr is not None:
+        if ranked.psnr is None:
+            raise CodecError(f"the model {name!r} does not measure PSNR; give k or a size instead")
+        return LeastPsnr(ranked.psnr, float(target.psnr))
+    if target.max_error is not None:
+        if ranked.max_error is None:
+            raise CodecError(f"max_error is for pictures, which the model {name!r} does not take; give k or a size")
+        return MostError(ranked.max_error, float(target.max_error))
+    return None
+
+
+def _shortest_stream(ranked: Ranked, goal: Goal) -> bytes:
+    """The encoder's latents tell in which channel to cut. Only what a decoder makes of the bytes counts as proof."""
+    header, order = ranked.header, ranked.order
+    start = len(header.to_bytes())
+
+    def margin_of(stream: bytes) -> float:
+        return goal.margin(synthesis(ranked.model, header, stream, start))
+
+    for count in range(goal.channels_needed(ranked.latents, order), len(order) + 1):
+        stream = write_stream(replace(ranked, latents=ranked.latents.copy()), order, Target(count))
+        if (margin := margin_of(stream)) >= 0:
+            break
+    else:
+        raise goal.unreachable(margin)
+    ends = [start, *(frame.end for frame in read_frames(header, stream, start, set()))]
+    return stream[: goal.shortest(lambda size: margin_of(stream[:size]), ends[-2], ends[-1], margin)]

@@ -12,7 +12,12 @@ MAGIC = b"\x89SH"
 VERSION = 1
 MAX_COMPONENTS = 4
 
-_DEPTHS = (0, 8, 16)
+# The header's first number indexes these kinds and depths of sample.
+_SAMPLE_TYPES = (
+    *(("u", depth) for depth in (0, 8, 16, 32, 64)),
+    *(("i", depth) for depth in (8, 16, 32, 64)),
+    *(("f", depth) for depth in (16, 32, 64)),
+)
 _MAX_AXES = 8
 _SHORT, _LONG = 1, 4  # bytes of the body's length: `_ESCAPE` in the short form announces the long one
 _ESCAPE = 255
@@ -27,7 +32,7 @@ class Header:
     fingerprint: bytes
     shape: tuple[int, ...]
     depth: int
-    """Bits in a picture's sample, 8 or 16; 0 for data that is no picture."""
+    """Bits in a picture's sample, 8 or 16 unless the model is exact; 0 for data that is no picture."""
     channels: int
     """How many channels the whole stream has."""
     length_bits: int
@@ -35,10 +40,18 @@ class Header:
     metadata: bytes = b""
     """A picture's mode, profile and so on, packed by `codec.pictures`."""
     side: bytes = b""
+    sample_kind: str = "u"
+    """Whether a picture's samples are unsigned ("u"), signed ("i") or floats ("f")."""
+
+    @property
+    def dtype(self) -> str:
+        """numpy's name for the type of a picture's samples, such as "u1" or "f4"."""
+        return f"{self.sample_kind}{self.depth // 8}"
 
     def to_bytes(self) -> bytes:
         blobs = (self.model.encode(), self.fingerprint, self.metadata, self.side)
-        numbers = (_DEPTHS.index(self.depth), self.channels, self.length_bits, len(self.shape), *self.shape)
+        sample_type = _SAMPLE_TYPES.index((self.sample_kind, self.depth))
+        numbers = (sample_type, self.channels, self.length_bits, len(self.shape), *self.shape)
         body = _pack_numbers((*numbers, *map(len, blobs))) + b"".join(blobs)
         length = bytes([len(body)]) if len(body) < _ESCAPE else bytes([_ESCAPE]) + len(body).to_bytes(_LONG)
         opening = MAGIC + bytes([VERSION]) + length
@@ -120,7 +133,7 @@ def _unpack(body: bytes) -> Header:
     def number() -> int:
         return unsigned(unsigned(_WIDTH_BITS))
 
-    depth, channels, length_bits, axes = _DEPTHS[number()], number(), number(), number()
+    (kind, depth), channels, length_bits, axes = _SAMPLE_TYPES[number()], number(), number(), number()
     if not (channels and 8 <= length_bits <= 48 and 1 <= axes <= _MAX_AXES):
         raise ValueError("a count is out of range")
     shape = tuple(number() for _ in range(axes))
@@ -131,4 +144,4 @@ def _unpack(body: bytes) -> Header:
     if at + sum(sizes) != len(body):
         raise ValueError("its parts do not add up to its length")
     name, fingerprint, metadata, side = (body[a:b] for a, b in pairwise(accumulate(sizes, initial=at)))
-    return Header(name.decode(), fingerprint, shape, depth, channels, length_bits, metadata, side)
+    return Header(name.decode(), fingerprint, shape, depth, channels, length_bits, metadata, side, kind)

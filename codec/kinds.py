@@ -20,14 +20,20 @@ from codec.model import Analysis, Model, Request
 
 if TYPE_CHECKING:
     from codec.pictures.metadata import Metadata
+    from codec.pictures.reading import Picture
+
+_COPIES_OF_WIDE_SAMPLES = 4  # `Model.encoding_memory` is told no type, and answers for 16 bits
 
 
 class Analysed(NamedTuple):
     """A model's analysis, and what else the header says of its source."""
 
     analysis: Analysis
-    depth: int = 0
+    sample_type: tuple[str, int] = ("u", 0)
+    """`Header.sample_kind` and `Header.depth`."""
     metadata: bytes = b""
+    max_error: Callable[[Any], float] | None = None
+    """How far off the worst sample of a synthesis is."""
 
 
 class Kind:
@@ -62,27 +68,30 @@ class Pictures(Kind):
 
     def analyse(self, model: Model, source: Any, request: Request, frame: int | None, keep_metadata: bool) -> Analysed:
         from codec.pictures.metadata import Metadata
-        from codec.pictures.quality import delivered_psnr
+        from codec.pictures.quality import Fidelity
         from codec.pictures.reading import read_picture
 
         limits = request.limits
         reading = _ReadingLimits(**asdict(limits), estimate=model.encoding_memory)
-        picture = read_picture(source, frame=frame, keep_metadata=keep_metadata, limits=reading)
-        pixels, depth = picture.pixels, 8 * picture.pixels.itemsize
+        picture = read_picture(source, frame=frame, keep_metadata=keep_metadata, limits=reading, exact=model.exact)
+        pixels, components = picture.pixels, picture.pixels.shape[2]
         limits.check("pixels", model.padded_pixels(pixels.shape))
+        memory = model.encoding_memory(pixels.shape) + _COPIES_OF_WIDE_SAMPLES * pixels.size * max(
+            0, pixels.itemsize - 2
+        )
         # Sampling a metric synthesises from a copy of the latents.
-        limits.check("memory", model.encoding_memory(pixels.shape) * (2 if callable(request.metric) else 1))
-        analysis = model.analyse(pixels, request)
+        limits.check("memory", memory * (2 if callable(request.metric) else 1))
+        metadata = Metadata.of(picture.metadata, components, pixels.dtype.str[1:], limits)
+        analysis = model.analyse(pixels, replace(request, has_alpha=metadata.has_alpha(components)))
         if analysis.values is None:
-            analysis = replace(analysis, values=_sampled_values(analysis, pixels, picture.metadata, request))
-        metadata = Metadata.unpack(picture.metadata, pixels.shape[2], depth, limits)
-        psnr = partial(delivered_psnr, source, pixels, metadata)
-        return Analysed(replace(analysis, psnr=psnr), depth, picture.metadata)
+            analysis = replace(analysis, values=_sampled_values(analysis, picture, metadata, request))
+        fidelity, sample_type = Fidelity(picture.original, metadata), (pixels.dtype.kind, 8 * pixels.itemsize)
+        return Analysed(replace(analysis, psnr=fidelity.psnr), sample_type, picture.metadata, fidelity.max_error)
 
     def metadata(self, header: Header, limits: Limits) -> Metadata:
         from codec.pictures.metadata import Metadata
 
-        return Metadata.unpack(header.metadata, header.shape[2], header.depth, limits)
+        return Metadata.of(header.metadata, header.shape[2], header.dtype, limits)
 
     def present(self, data: Any, header: Header, output: str, limits: Limits) -> Any:
         from codec.pictures.presenting import present
@@ -112,17 +121,20 @@ class _ReadingLimits(Limits):
             super().check("memory", self.estimate((side, side, 1)))
 
 
-def _sampled_values(analysis: Analysis, pixels: Any, metadata: bytes, request: Request) -> list[float]:
+def _sampled_values(analysis: Analysis, picture: Picture, metadata: Metadata, request: Request) -> list[float]:
     from codec.pictures.presenting import present
-    from codec.pictures.quality import mse
+    from codec.pictures.quality import Fidelity, mse
     from codec.shapley.channels import sample_values
 
     metric = request.metric
-    loss: Callable[[Any], float] = partial(mse, pixels)
+    loss: Callable[[Any], float] = partial(mse, picture.pixels)
     if callable(metric):
-        original = present(pixels, metadata, "pil", request.limits)
+        show = partial(present, metadata=picture.metadata, output="pil", limits=request.limits)
+        original = show(picture.pixels)
 
         def loss(decoded: Any) -> float:
-            return float(metric(original, present(decoded, metadata, "pil", request.limits)))
+            return float(metric(original, show(decoded)))
 
+    elif metadata.extent:
+        loss = partial(Fidelity(picture.original, metadata).mse, most=1)
     return list(sample_values(analysis.latents, len(analysis.sizes), loss))

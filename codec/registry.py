@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from codec.errors import CodecError
+from codec.errors import CodecError, DamagedStreamError
 from codec.header import Header
 from codec.model import Model
 from codec.support.entry_points import EntryPoint, entry_points
@@ -21,6 +21,7 @@ VIEWERS = "codec.viewers"
 DEFAULT_MODELS = "codec.default_models"
 
 _OUR_DISTRIBUTION = "shapley_codec"
+_LEVEL_TYPES = ("u0", "u1", "u2")  # the first is that of data that is no picture
 
 Weights = str | PathLike[str] | None
 ModelChoice = str | type[Model]
@@ -67,11 +68,18 @@ def model_name(model: ModelChoice) -> str:
     return model if isinstance(model, str) else _names_of(model_class(model))[0]
 
 
-def load_model(model: ModelChoice, weights: Weights = None) -> Model:
-    """The model with the given weights, or else with the newest that it bundles."""
+def load_model(model: ModelChoice, weights: Weights = None, preset: str | None = None) -> Model:
+    """The model with the given weights or those of a preset, or else with the newest that it bundles."""
     kind = model_class(model)
     if kind.__abstractmethods__:
         raise CodecError(f"the model {kind.__name__} does not define {', '.join(sorted(kind.__abstractmethods__))}")
+    if preset is not None:
+        if weights is not None:
+            raise CodecError("give a preset or weights, not both: a preset is a choice of weights")
+        if not isinstance(preset, str) or preset not in kind.preset_weights:
+            known = ", ".join(kind.preset_weights) or "none"
+            raise CodecError(f"the model {model_name(model)!r} has no preset {preset!r}; its presets are: {known}")
+        weights = kind.preset_weights[preset]
     path = Path(weights) if weights is not None else next(iter(kind.bundled_weights), None)
     if path is None:
         return _instance(kind, None, None)
@@ -93,6 +101,8 @@ def model_for(header: Header, weights: Weights = None, model: ModelChoice | None
     for candidate in candidates:
         loaded = load_model(kind, candidate)
         if loaded.fingerprint == header.fingerprint:
+            if not loaded.exact and header.dtype not in _LEVEL_TYPES:
+                raise DamagedStreamError(f"the stream is damaged: its model codes no samples of {header.dtype}")
             return loaded
     raise CodecError(
         f"the stream was written with other weights (fingerprint {header.fingerprint.hex()}, not "

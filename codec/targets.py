@@ -12,12 +12,13 @@ _MOST_BPP = 2.0**64  # more than any stream has, and far from overflowing
 
 @dataclass(frozen=True)
 class Target:
-    """At most one of a channel count, a size and a quality. None of them means the whole stream."""
+    """At most one of a channel count, a size, a quality and an error. None of them means the whole stream."""
 
     k: int | None = None
     max_bytes: int | None = None
     bpp: float | None = None
     psnr: float | None = None
+    max_error: float | None = None
 
     def __post_init__(self) -> None:
         given = {field.name: value for field in fields(self) if (value := getattr(self, field.name)) is not None}
@@ -25,7 +26,11 @@ class Target:
             raise CodecError(f"give one target at most, not {' and '.join(given)}")
         for name, value in given.items():
             kind, noun = (Integral, "whole number") if name in ("k", "max_bytes") else (Real, "number")
-            if isinstance(value, bool) or not isinstance(value, kind) or value <= 0 or not value < math.inf:
+            is_number = isinstance(value, kind) and not isinstance(value, bool)
+            if name == "max_error":
+                if not (is_number and 0 <= value < math.inf):
+                    raise CodecError(f"max_error must be a number from 0 up, not {value!r}")
+            elif not (is_number and value > 0 and (value < math.inf or name == "psnr")):
                 raise CodecError(f"{name} must be a positive {noun}, not {value!r}")
 
     def channel_count(self, header: Header) -> int:

@@ -1,4 +1,6 @@
-"""Colour that nobody can see."""
+"""Samples that nobody sees, such as the colour of clear pixels, replaced by what is cheapest to code."""
+
+from collections.abc import Iterable
 
 import numpy as np
 from PIL import Image
@@ -12,17 +14,22 @@ def fill_invisible(pixels: np.ndarray) -> np.ndarray:
     invisible = pixels[..., -1] == 0
     if not invisible.any():
         return pixels
-    weights = _pyramid(~invisible)
     filled = pixels.copy()
-    for colour in np.moveaxis(filled, -1, 0)[:-1]:
-        colour[invisible] = 0
+    fill_smoothly(np.moveaxis(filled, -1, 0)[:-1], invisible)
+    return filled
+
+
+def fill_smoothly(planes: Iterable[np.ndarray], gaps: np.ndarray) -> None:
+    """Overwrite the `gaps` in each of the integer `planes` with a smooth continuation of the other samples."""
+    weights = _pyramid(~gaps)
+    for plane in planes:
+        plane[gaps] = 0
         guess = Image.new("F", (1, 1))
-        for sums, weight in zip(_pyramid(colour), weights, strict=True):  # from one pixel up to half the size
+        for sums, weight in zip(_pyramid(plane), weights, strict=True):  # from one pixel up to half the size
             coarse, known = np.asarray(guess.resize(weight.size, Image.Resampling.BILINEAR)), np.asarray(weight)
             guess = Image.fromarray(np.divide(np.asarray(sums), known, out=coarse.copy(), where=known > 0))
-        smooth = np.asarray(guess.resize(invisible.shape[::-1], Image.Resampling.BILINEAR))
-        np.rint(smooth, out=colour, where=invisible, casting="unsafe")
-    return filled
+        smooth = np.asarray(guess.resize(gaps.shape[::-1], Image.Resampling.BILINEAR))
+        np.rint(smooth, out=plane, where=gaps, casting="unsafe")
 
 
 def _pyramid(plane: np.ndarray) -> list[Image.Image]:

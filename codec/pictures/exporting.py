@@ -51,6 +51,8 @@ def export(samples: Samples, name: str, suffix: str, quality: int | None) -> byt
         if name == "TIFF":
             return tiff_writing.write(samples)
         if suffix == ".pfm" and samples.metadata.mode == "F":
+            if samples.values.shape[2] > 1:
+                raise CodecError("a PFM file is written only for grey; write a .tif file")
             return _saved(to_pillow(samples.values, samples.metadata), name)
         if name == "AVIF" and _suits_ten_bits(samples):
             return _hdr_avif(samples, quality)

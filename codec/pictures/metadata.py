@@ -13,9 +13,14 @@ from codec.limits import Limits
 PLAIN_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 """The mode that a number of components has unless the metadata names another."""
 
+NUMERIC_MODES = ("I", "F")
+"""Of integers and floats for which nothing says which value is white. Their components are those of the plain modes."""
+AS_THEY_ARE, LEVEL_TABLES = 0, range(1, 8)
+"""The values of `Metadata.floats`."""
+
 # The components that are coded for each other mode. "LA" and "RGBA" appear here when they are opaque throughout.
-_COMPONENTS = {"1": 1, "LA": 1, "RGBA": 3, "CMYK": 4, "LAB": 3, "I": 1, "F": 1}
-_MODES = ("", *_COMPONENTS)
+_COMPONENTS = {"1": 1, "LA": 1, "RGBA": 3, "CMYK": 4, "LAB": 3}
+_MODES = ("", *_COMPONENTS, *NUMERIC_MODES)
 _PART, _SHORT_PART = struct.Struct(">BI"), struct.Struct(">BB")
 _SPAN, _DENSITY = struct.Struct(">dd"), struct.Struct(">ff")
 _WINDOW = 1 << 16
@@ -29,6 +34,7 @@ _SIZES = {
     "mastering": (24,),
     "light_level": (8,),
     "bits": (1,),
+    "floats": (1,),
 }
 _USUAL_TYPES = {"I": "i4", "F": "f4"}
 _EXACT = 2**53  # a span is made of 64-bit floats
@@ -71,6 +77,10 @@ class Metadata:
     """One byte, where the file says which 16-bit sample is white: 12 for 4,095."""
     number_type: bytes = b""
     """Of the modes "I" and "F", unless it is 32 bits and signed: numpy's kind and size, such as b"u4"."""
+    extent: bytes = b""
+    """Where samples are coded as they are: the values to show as black and white, from `pack_span`."""
+    floats: bytes = b""
+    """One byte, if the source was an array of floats: the table of its 8-bit levels, or `AS_THEY_ARE`."""
 
     def pack(self, limits: Limits) -> bytes:
         """Nothing at all for a plain picture."""
@@ -92,12 +102,26 @@ class Metadata:
             raise DamagedStreamError(f"the picture's metadata is malformed: {error}") from error
         return metadata
 
+    @classmethod
+    def of(cls, packed: bytes, components: int, dtype: str, limits: Limits) -> "Metadata":
+        """`unpack` for samples of a type such as "f4", which the metadata must agree with."""
+        metadata = cls.unpack(packed, components, 8 * int(dtype[1:]), limits)
+        if dtype not in ([metadata.dtype] if metadata.extent else ["u1", "u2"]):
+            raise DamagedStreamError(f"the picture's metadata is malformed: it does not describe samples of {dtype}")
+        return metadata
+
     def mode_of(self, components: int) -> str:
         return self.mode or PLAIN_MODES[components]
+
+    def has_alpha(self, components: int) -> bool:
+        """Whether the last of so many components is alpha."""
+        return components in (2, 4) and self.mode != "CMYK"
 
     def pillow_mode(self, components: int, depth: int) -> str:
         """The mode in which Pillow opens such a picture."""
         mode = self.mode_of(components)
+        if mode in NUMERIC_MODES and components > 1:
+            return PLAIN_MODES[components]  # Pillow has such colour only in 8 bits
         if mode == "I" and not -(2**31) <= self.bounds[0] <= self.bounds[1] < 2**31 and self.number_type:
             return "F"  # Pillow has no wider integers
         return {"L": "I;16", "LA": "RGBA"}.get(mode, mode) if depth == 16 else mode
@@ -118,7 +142,12 @@ class Metadata:
 
     @property
     def bounds(self) -> tuple[float, float]:
-        return _SPAN.unpack(self.span)
+        return _SPAN.unpack(self.span or self.extent)
+
+    @property
+    def level_table(self) -> int:
+        """The table that turns the samples into floats, or 0 if they are not the levels of floats."""
+        return int.from_bytes(self.floats)
 
     @property
     def whole_aspect(self) -> tuple[int, int]:
@@ -131,12 +160,12 @@ class Metadata:
 
     @property
     def dtype(self) -> str:
-        """numpy's name for the type of the values that a span stands for."""
+        """numpy's name for the type of the values that a span or an extent refers to."""
         return self.number_type.decode() or _USUAL_TYPES.get(self.mode, "u2")
 
-    def with_span(self, low: float, high: float, dtype: str) -> "Metadata":
+    def with_type(self, dtype: str) -> "Metadata":
         usual = dtype == _USUAL_TYPES.get(self.mode, "u2")
-        return replace(self, span=pack_span(low, high), number_type=b"" if usual else dtype.encode())
+        return replace(self, number_type=b"" if usual else dtype.encode())
 
     def holds_span(self) -> bool:
         """Whether the span's ends are values of the picture's type."""
@@ -154,8 +183,19 @@ class Metadata:
             raise ValueError("its resolution is impossible")
         if self.bits and (self.mode in _RANGES or not 8 < self.bits[0] <= depth):
             raise ValueError(f"samples of {depth} bits cannot have {self.bits[0]} in use")
-        if (self.span or self.number_type or self.mode in _RANGES) and not (depth == 16 and self.holds_span()):
-            raise ValueError("its span of values is impossible")
+        if self.extent:
+            low, high = self.bounds
+            is_known = self.dtype in _RANGES.get(self.mode, ["u2"]) and 8 * int(self.dtype[1]) == depth
+            if self.span or not (is_known and 0 <= high - low < math.inf):
+                raise ValueError("its extent of values is impossible")
+        elif self.span or self.number_type or self.mode in _RANGES:
+            if not (depth == 16 and self.holds_span()) or (self.mode in _RANGES and components > 1):
+                raise ValueError("its span of values is impossible")
+        elif depth > 16:
+            raise ValueError(f"samples of {depth} bits need the mode I or F")
+        are_levels = self.level_table in LEVEL_TABLES and depth == 8 and self.mode in ("", "LA", "RGBA")
+        if self.floats and not (are_levels if self.level_table else self.mode == "F" and self.extent):
+            raise ValueError("its samples cannot be those of an array of floats")
 
 
 PNG_UNIT = 100_000

@@ -7,8 +7,10 @@ import numpy as np
 from codec.errors import CodecError
 from codec.limits import DEFAULT_LIMITS, Limits
 from codec.pictures.colour import as_profile
+from codec.pictures.levels import table
 from codec.pictures.meaning import Samples
-from codec.pictures.metadata import PLAIN_MODES, Metadata
+from codec.pictures.metadata import NUMERIC_MODES, PLAIN_MODES, Metadata
+from codec.pictures.rendering import in_eight_bits
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -22,10 +24,10 @@ def present(pixels: np.ndarray, metadata: bytes, output: str = "pil", limits: Li
     An array or a tensor may share memory with `pixels`.
     """
     check_output(output)
-    described = Metadata.unpack(metadata, pixels.shape[2], 8 * pixels.itemsize, limits)
-    samples = restore(pixels, described)
+    described = Metadata.of(metadata, pixels.shape[2], pixels.dtype.str[1:], limits)
     if output == "pil":
-        return to_pillow(samples, described)
+        return to_pillow(_unpacked(pixels, described), described)
+    samples = restore(pixels, described)
     if output == "numpy":
         return samples[..., 0] if samples.shape[2] == 1 else samples
     import torch
@@ -40,6 +42,14 @@ def check_output(output: str) -> None:
 
 def restore(pixels: np.ndarray, metadata: Metadata) -> np.ndarray:
     """Undo what `read_picture` did to the samples for the sake of coding."""
+    samples = _unpacked(pixels, metadata)
+    if metadata.level_table:
+        return table(metadata.level_table)[samples]
+    return samples.astype(np.float32) if metadata.floats and samples.itemsize == 2 else samples
+
+
+def _unpacked(pixels: np.ndarray, metadata: Metadata) -> np.ndarray:
+    """As a picture file would hold the samples: floats that are 8-bit levels stay levels."""
     if metadata.span:
         low, high = metadata.bounds
         values = np.linspace(low, high, 1 << 16)
@@ -59,9 +69,13 @@ def to_pillow(samples: np.ndarray, metadata: Metadata) -> "Image.Image":
 
     height, width, components = samples.shape
     mode = metadata.pillow_mode(components, 8 * samples.itemsize)
-    if mode in ("I", "F"):
-        with np.errstate(over="ignore"):
-            samples = samples.astype(np.int32 if mode == "I" else np.float32, copy=False)
+    if mode == "I":  # an outlier may lie beyond Pillow's 32 bits
+        samples = samples.clip(*_limits_within_32_bits(samples.dtype)).astype(np.int32, copy=False)
+    elif mode == "F":
+        with np.errstate(over="ignore", invalid="ignore"):
+            samples = samples.astype(np.float32, copy=False)
+    elif metadata.mode in NUMERIC_MODES:
+        samples = in_eight_bits(Samples(samples, metadata)).values
     if samples.dtype == np.uint16 and components > 1:
         samples = (Samples(samples, metadata).full_range() >> 8).astype(np.uint8)
         samples = samples[..., [0, 0, 0, 1]] if components == 2 else samples
@@ -75,3 +89,7 @@ def to_pillow(samples: np.ndarray, metadata: Metadata) -> "Image.Image":
     if metadata.cicp[3:] == b"\1" and (profile := as_profile(metadata, is_grey=len(image.getbands()) < 3)):
         image.info["icc_profile"] = profile
     return image
+
+
+def _limits_within_32_bits(dtype: np.dtype) -> tuple[int, int]:
+    return max(np.iinfo(dtype).min, -(2**31)), min(np.iinfo(dtype).max, 2**31 - 1)

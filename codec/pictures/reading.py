@@ -1,7 +1,7 @@
-"""Any source of a picture, prepared for coding."""
+"""Any source of a picture, prepared for coding. `presenting.restore` is the inverse."""
 
+import math
 import os
-import sys
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,21 +9,27 @@ import numpy as np
 from PIL import Image
 
 from codec.errors import CodecError
-from codec.header import MAX_COMPONENTS
 from codec.limits import DEFAULT_LIMITS, Limits
 from codec.pictures.alpha import fill_invisible
+from codec.pictures.arrays import for_a_lossy_model, for_an_exact_model, read_array
 from codec.pictures.meaning import FULL_RANGE
-from codec.pictures.metadata import PLAIN_MODES, Metadata
+from codec.pictures.metadata import NUMERIC_MODES, PLAIN_MODES, Metadata, pack_span
+from codec.pictures.ranges import ordinary_range, sensor_span, stretch
 from codec.pictures.samples import Samples, read_samples
 
-_FLOAT_SLACK = 0.5 / 255  # resampling leaves values a rounding error outside 0..1
+_FILES = Image.Image | str | os.PathLike | bytes | bytearray | memoryview
 
 
 @dataclass(frozen=True)
 class Picture:
     pixels: np.ndarray
-    """Height, width and 1 to 4 components: upright, contiguous, uint8 or uint16. It may be the caller's own array."""
-    metadata: bytes = b""
+    """Height, width and 1 to 4 components: upright and contiguous. It may be the caller's own array.
+
+    Its type is uint8 or uint16, unless it was read for an exact model.
+    """
+    metadata: bytes
+    original: np.ndarray
+    """The source's own samples, upright, which errors are measured against."""
 
     def rgb(self) -> np.ndarray:
         """Three components of 8 bits, as training and benchmarks take them: grey is repeated, a fourth is dropped."""
@@ -32,81 +38,73 @@ class Picture:
 
 
 def read_picture(
-    source: Any, *, frame: int | None = None, keep_metadata: bool = False, limits: Limits = DEFAULT_LIMITS
+    source: Any,
+    *,
+    frame: int | None = None,
+    keep_metadata: bool = False,
+    limits: Limits = DEFAULT_LIMITS,
+    exact: bool = False,
 ) -> Picture:
-    """Read a path, a picture file's bytes, a binary file, a PIL image, an array, a tensor or `Samples`."""
+    """Read a path, a picture file's bytes, a binary file, a PIL image, an array, a tensor or `Samples`.
+
+    With `exact`, the pixels are the true samples. Without, they are in the form that a lossy model codes best.
+    """
     if isinstance(source, Samples):
-        samples = source
-    elif isinstance(source, Image.Image | str | os.PathLike | bytes | bytearray | memoryview) or hasattr(
-        source, "read"
-    ):
-        samples = read_samples(source, frame=frame, keep_metadata=keep_metadata, limits=limits)
+        samples = original = source.upright()
+    elif isinstance(source, _FILES) or hasattr(source, "read"):
+        samples = original = read_samples(source, frame=frame, keep_metadata=keep_metadata, limits=limits).upright()
     elif frame in (None, 0):
-        samples = Samples(*_read_array(source, limits))
+        original = read_array(source, limits)
+        samples = for_an_exact_model(original) if exact else for_a_lossy_model(original)
     else:
         raise CodecError(f"there is no frame {frame!r}: an array holds one picture")
-    upright = samples.upright()
-    pixels, metadata = _prepare(upright.values, upright.metadata)
-    return Picture(np.require(pixels, requirements=["C", "W", "E"]), metadata.pack(limits))
+    pixels, metadata = (_as_they_are if exact else _in_levels)(*_without_opaque_alpha(samples))
+    if metadata.bits == FULL_RANGE and not (metadata.span or metadata.extent):
+        metadata = replace(metadata, bits=b"")  # a bright picture shows by itself that 65,535 is white
+    return Picture(np.require(pixels, requirements=["C", "W", "E", "A"]), metadata.pack(limits), original.values)
 
 
-def _read_array(source: Any, limits: Limits) -> tuple[np.ndarray, Metadata]:
-    torch = sys.modules.get("torch")  # nobody holds a tensor without having imported it
-    if torch and isinstance(source, torch.Tensor):
-        if source.ndim != 2 and (source.ndim != 3 or len(source) > MAX_COMPONENTS):
-            raise CodecError(f"a tensor must be colour (1 to 4), height, width; this one is {tuple(source.shape)}")
-        tensor = source.detach().cpu()
-        array = (tensor.float() if tensor.is_floating_point() else tensor).numpy()
-        array = np.moveaxis(array, 0, -1) if array.ndim == 3 else array
-    elif isinstance(source, np.ndarray):
-        array = np.asarray(source)
-    else:
-        raise CodecError(f"a picture is a path, a file, a PIL image, an array or a tensor, not {type(source).__name__}")
-    if array.ndim not in (2, 3) or not array.size or np.atleast_3d(array).shape[2] > MAX_COMPONENTS:
-        raise CodecError(f"an array must be height, width, colour (1 to 4), and not empty; this one is {array.shape}")
-    limits.check("pixels", array.shape[0] * array.shape[1])
-    array = np.atleast_3d(array)
-    if array.dtype.kind == "u" and array.itemsize <= 2:
-        return array.astype(array.dtype.newbyteorder("="), copy=False), Metadata()
-    if array.dtype.kind == "b":
-        return array * np.uint8(255), Metadata("1" if array.shape[2] == 1 else "")
-    if array.dtype.kind != "f":
-        raise CodecError(f"samples must be uint8, uint16, bool, or floats from 0 to 1; these are {array.dtype}")
-    low, high = array.min(), array.max()
-    if not -_FLOAT_SLACK <= low <= high <= 1 + _FLOAT_SLACK:
-        raise CodecError(f"float samples must run from 0 to 1; these run from {low:g} to {high:g}")
-    scaled = np.multiply(array, 255, dtype=np.float32)
-    return np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8), Metadata()
+def _without_opaque_alpha(samples: Samples) -> tuple[np.ndarray, Metadata]:
+    values, metadata = samples.values, samples.metadata
+    if metadata.mode_of(values.shape[2]) not in ("LA", "RGBA"):
+        return values, metadata
+    if values[..., -1].min() < np.iinfo(values.dtype).max:
+        return values, replace(metadata, bits=b"")
+    return values[..., :-1], replace(metadata, mode=PLAIN_MODES[values.shape[2]])
 
 
-def _prepare(samples: np.ndarray, metadata: Metadata) -> tuple[np.ndarray, Metadata]:
-    """Put samples in the form that codes best. `presenting.restore` is the inverse."""
-    mode = metadata.mode_of(samples.shape[2])
-    if mode in ("I", "F"):
-        if samples.shape[2] > 1:
-            kind = f"{'float' if mode == 'F' else 'integer'} {PLAIN_MODES[samples.shape[2]]} ({samples.dtype})"
-            raise CodecError(
-                f"this picture is {kind}, and a stream holds such samples only as grey; save it with 16 bits"
-            )
-        return _stretch(samples, float(samples.min()), float(samples.max()), metadata)
-    if mode in ("LA", "RGBA"):
-        if samples[..., -1].min() < np.iinfo(samples.dtype).max:
-            return fill_invisible(samples), replace(metadata, bits=b"")
-        samples, metadata = samples[..., :-1], replace(metadata, mode=PLAIN_MODES[samples.shape[2]])
-    if samples.dtype == np.uint16 and (bits := max(int(samples.max()).bit_length(), 8)) <= 14:
-        return _stretch(samples, 0, (1 << bits) - 1, metadata)  # a sensor's 10, 12 or 14 bits, stored in 16
-    # A bright picture shows by itself that 65,535 is white.
-    return samples, replace(metadata, bits=b"") if metadata.bits == FULL_RANGE else metadata
+def _as_they_are(values: np.ndarray, metadata: Metadata) -> tuple[np.ndarray, Metadata]:
+    """The metadata gains the range of the values, which a cut or a part of the picture could not tell."""
+    has_alpha = metadata.has_alpha(values.shape[2])
+    if metadata.mode in NUMERIC_MODES:
+        extent = ordinary_range(values[..., :-1] if has_alpha else values) or (0, 0)
+        metadata = metadata.with_type(values.dtype.str[1:])
+        return values, replace(metadata, extent=pack_span(*extent))
+    if values.dtype == np.uint16 and not has_alpha:
+        _, greatest = ordinary_range(values) or (0, 0)
+        if sensors := sensor_span(greatest):
+            return values, replace(metadata, extent=pack_span(*sensors))
+    return values, metadata
 
 
-def _stretch(samples: np.ndarray, low: float, high: float, metadata: Metadata) -> tuple[np.ndarray, Metadata]:
-    """Spread values over all 16 bits, or coding errors would be large beside them."""
-    if not np.isfinite(high - low):
-        raise CodecError("the picture holds NaN or infinite samples")
-    metadata = metadata.with_span(low, high, samples.dtype.str[1:])
+def _in_levels(values: np.ndarray, metadata: Metadata) -> tuple[np.ndarray, Metadata]:
+    components = values.shape[2]
+    if metadata.mode in NUMERIC_MODES:
+        if components > 1:
+            kind = f"{'float' if metadata.mode == 'F' else 'integer'} {PLAIN_MODES[components]} ({values.dtype})"
+            raise CodecError(f"this picture is {kind}, and only an exact model takes such samples in more than grey")
+        return _stretched(values, values.min(), values.max(), metadata)
+    if metadata.has_alpha(components):
+        return fill_invisible(values), metadata
+    if values.dtype == np.uint16 and (span := sensor_span(values.max())):
+        return _stretched(values, *span, metadata)
+    return values, metadata
+
+
+def _stretched(values: np.ndarray, low: Any, high: Any, metadata: Metadata) -> tuple[np.ndarray, Metadata]:
+    if not math.isfinite(float(high) - float(low)):
+        raise CodecError("the picture holds NaN or infinite samples, which only an exact model takes")
+    metadata = replace(metadata.with_type(values.dtype.str[1:]), span=pack_span(low, high))
     if not metadata.holds_span():
-        raise CodecError("the picture holds 64-bit integers beyond 2^53, which a stream cannot hold")
-    stretched = np.empty(samples.shape, np.uint16)
-    for row, values in zip(stretched, samples, strict=True):
-        row[:] = np.rint((values.astype(np.float64) - low) * (65535 / (high - low or 1)))
-    return stretched, metadata
+        raise CodecError("the picture holds 64-bit integers beyond 2^53, which only an exact model takes")
+    return stretch(values, low, high), metadata

@@ -45,11 +45,15 @@ def interpret(values: np.ndarray, layout: Layout, **tags: Any) -> Samples:
         values = values.view(f"u{values.itemsize}")
         return Samples.of(flip_lab_signs(values) if photometric == LAB else values, "LAB", **tags)
     is_level = values.dtype.kind == "u" and values.itemsize <= 2
+    if photometric == CMYK and not is_level:
+        raise CodecError(f"this TIFF file holds CMYK of {values.dtype}; only unsigned 8 and 16 bits are read")
     if is_level and (bits < 8 or has_alpha):
         values, bits = widen(values, (1 << bits) - 1), 8 * values.itemsize
     if is_level and 8 < layout.bits < 16:
         tags["bits"] = FULL_RANGE if has_alpha else bytes([bits])
-    if layout.extras[:1] == (_MULTIPLIED_ALPHA,) and has_alpha and (is_level or values.dtype.kind == "f"):
+    if layout.extras[:1] == (_MULTIPLIED_ALPHA,) and has_alpha:
+        if not is_level and values.dtype.kind != "f":
+            raise CodecError(f"this TIFF file holds {values.dtype} with associated alpha; save it with straight alpha")
         values = unmultiplied(values)
     if photometric == MIN_IS_WHITE:
         values = np.dstack([_inverted(values[..., :1], bits), values[..., 1:]])

@@ -7,6 +7,7 @@ from PIL import ExifTags, Image, TiffImagePlugin, TiffTags
 
 from codec.pictures.formats.tiff_samples import CMYK, LAB, MIN_IS_BLACK, RGB, STRAIGHT_ALPHA, flip_lab_signs
 from codec.pictures.meaning import Samples
+from codec.pictures.metadata import NUMERIC_MODES, PLAIN_MODES
 from codec.pictures.tags import density_tags, descriptive_exif
 
 _Tag = ExifTags.Base
@@ -16,7 +17,7 @@ _SAMPLE_FORMATS = {"u": 1, "i": 2, "f": 3}
 
 def write(samples: Samples) -> bytes:
     values, metadata = samples.values, samples.metadata
-    mode = metadata.mode_of(values.shape[2])
+    mode = PLAIN_MODES[values.shape[2]] if metadata.mode in ("", *NUMERIC_MODES) else metadata.mode
     if mode == "LA" and values.dtype == np.uint16 and not metadata.profile:  # Pillow could not open it
         values, mode = values[..., [0, 0, 0, 1]], "RGBA"
     values = flip_lab_signs(values) if mode == "LAB" else values
