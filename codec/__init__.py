@@ -8,6 +8,7 @@ from codec.limits import Limits
 from codec.support import forks as _forks  # noqa: F401 (it must guard the first lazy import)
 
 if TYPE_CHECKING:
+    from codec.datasets import StreamDataset
     from codec.decoding import Decoder, decode
     from codec.encoding import encode
     from codec.networks.pruning import prune
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Decoder": "decoding",
     "Ranking": "shapley.ranking",
+    "StreamDataset": "datasets",
     "decode": "decoding",
     "encode": "encoding",
     "find_width": "networks.width",
@@ -40,6 +42,7 @@ __all__ = [
     "LimitError",
     "Limits",
     "Ranking",
+    "StreamDataset",
     "decode",
     "encode",
     "find_width",

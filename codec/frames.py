@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from codec.errors import CodecError, DamagedStreamError
 from codec.header import Header, short_check
+from codec.sources import PIECE, TAIL, Source
 
 _SHARE_BITS = 8
 NO_SHARE = 255
@@ -45,34 +46,68 @@ def write_frame(header: Header, stream: bytes | bytearray, channel: int, share: 
     fields = (channel << _SHARE_BITS | min(code, NO_SHARE)) << header.length_bits | len(payload)
     head = fields.to_bytes(_head_size(header))
     body = head + bytes([short_check(head)]) + payload
-    return body + _checksum(bytes(stream[-2:]), body, len(payload))
+    return body + _checksum(bytes(stream[-TAIL:]), body, len(payload))
+
+
+class OpenFrame:
+    """A frame whose head has been read. Either `skip` it, or `read` any of its payload and then `verify` it."""
+
+    def __init__(self, header: Header, source: Source, head: bytes, seed: bytes, seen: set[int]) -> None:
+        fields, self.payload_size = divmod(int.from_bytes(head[:-1]), 1 << header.length_bits)
+        self.channel, code = divmod(fields, 1 << _SHARE_BITS)
+        if short_check(head[:-1]) != head[-1] or self.channel >= header.channels or self.channel in seen:
+            raise DamagedStreamError(f"the stream is damaged: frame {len(seen) + 1} has a wrong length or channel")
+        self.share = 0.0 if code == NO_SHARE else 2 ** (-code / SHARE_STEPS_PER_OCTAVE)
+        self._source, self._seen, self._payload_end = source, seen, source.position + self.payload_size
+        self._sum = _checksum(seed, head, self.payload_size)
+        self.end = self._payload_end + len(self._sum)
+        """Where the frame stops if it is whole."""
+
+    def read(self, size: int) -> bytes:
+        """The payload's next bytes. Fewer than `size` come only at its end, or where the stream is cut."""
+        data = self._source.read(min(size, self._payload_end - self._source.position))
+        self._sum = _checksum(self._sum, data, self.payload_size)
+        return data
+
+    def verify(self) -> None:
+        """Read on to the frame's end. If it is whole, its channel has then been seen."""
+        while self.read(PIECE):
+            pass
+        stored = self._source.read(len(self._sum)) if self._source.position == self._payload_end else b""
+        if len(stored) == len(self._sum):
+            if stored != self._sum:
+                raise DamagedStreamError(f"the stream is damaged: the checksum of frame {len(self._seen) + 1} is wrong")
+            self._seen.add(self.channel)
+
+    def skip(self) -> None:
+        """The same without looking at the payload, where no damage can then be found or do harm."""
+        if self._source.skip(self.end - self._source.position):
+            self._seen.add(self.channel)
+
+
+def open_frames(header: Header, source: Source, seen: set[int]) -> Iterator[OpenFrame]:
+    """The frames that follow in `source`. `seen` holds the channels before them, and gains each whole one."""
+    size = _head_size(header) + 1
+    while len(seen) < header.channels:
+        seed, head = source.tail, source.read(size)
+        if len(head) < size:
+            return
+        yield (frame := OpenFrame(header, source, head, seed, seen))
+        if frame.channel not in seen:
+            return
+    if source.read(1):
+        raise DamagedStreamError("the stream is damaged: more bytes follow its last channel")
 
 
 def read_frames(header: Header, stream: bytes | bytearray, start: int, seen: set[int]) -> Iterator[Frame]:
-    """The frames from `start` on. `seen` holds the channels before `start`, and gains each verified one."""
-    head_size = _head_size(header)
-    while start < len(stream):
-        if len(seen) == header.channels:
-            raise DamagedStreamError(f"the stream is damaged: {len(stream) - start:,} bytes follow its last channel")
-        payload_start = start + head_size + 1
-        if payload_start > len(stream):
-            return
-        head = bytes(stream[start : start + head_size])
-        fields, size = divmod(int.from_bytes(head), 1 << header.length_bits)
-        channel, code = divmod(fields, 1 << _SHARE_BITS)
-        if short_check(head) != stream[payload_start - 1] or channel >= header.channels or channel in seen:
-            raise DamagedStreamError(f"the stream is damaged: frame {len(seen) + 1} has a wrong length or channel")
-        share = 0.0 if code == NO_SHARE else 2 ** (-code / SHARE_STEPS_PER_OCTAVE)
-        payload_end = payload_start + size
-        end = payload_end + (4 if size >= _LONG_PAYLOAD else 2)
-        body = bytes(stream[start:payload_end])
-        missing = max(0, end - len(stream))
-        if not missing:
-            if _checksum(bytes(stream[start - 2 : start]), body, size) != stream[payload_end:end]:
-                raise DamagedStreamError(f"the stream is damaged: the checksum of frame {len(seen) + 1} is wrong")
-            seen.add(channel)
-        yield Frame(channel, share, body[head_size + 1 :], size, end - missing, missing)
-        start = end
+    """The same for a stream in memory, from `start` on, with each payload in one piece."""
+    source = Source.within(stream, start)
+    for frame in open_frames(header, source, seen):
+        payload = frame.read(frame.payload_size)
+        frame.verify()
+        yield Frame(
+            frame.channel, frame.share, payload, frame.payload_size, source.position, frame.end - source.position
+        )
 
 
 def _head_size(header: Header) -> int:
@@ -80,6 +115,9 @@ def _head_size(header: Header) -> int:
 
 
 def _checksum(previous: bytes, body: bytes, payload_size: int) -> bytes:
-    """Seeded with the checksum before it, so that a frame from another stream or place does not pass."""
+    """Seeded with the checksum before it, so that a frame from another stream or place does not pass.
+
+    Seeded with its own result for the bytes so far, it goes on from there.
+    """
     seed = int.from_bytes(previous)
     return zlib.crc32(body, seed).to_bytes(4) if payload_size >= _LONG_PAYLOAD else crc_hqx(body, seed).to_bytes(2)

@@ -183,6 +183,9 @@ class Analysis:
     """Whatever else the decoder needs. It travels in the header."""
     psnr: Callable[[Any], float] | None = None
     """Quality of decoded data, for the `psnr` target. The core measures pictures itself."""
+    closing: int = 0
+    """How many of the last channels only make the result exact. The core gives them no value when it samples a metric,
+    which may be infinite for an exact result."""
 
 
 class Model(ABC):

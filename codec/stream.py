@@ -1,25 +1,14 @@
 """What can be done to a stream without its model: looking inside it and cutting it."""
 
-from contextlib import suppress
 from dataclasses import dataclass
-from io import TextIOBase
 from itertools import islice
-from os import PathLike
-from pathlib import Path
-from typing import IO
 
-from codec.errors import CodecError, CutHeaderError
-from codec.frames import read_frames
-from codec.header import Header, read_header
+from codec.frames import open_frames
+from codec.header import Header
 from codec.limits import DEFAULT_LIMITS, Limits
 from codec.shares import known_shares
-from codec.support.files import reporting
+from codec.sources import Stream, opened
 from codec.targets import Target
-
-Stream = bytes | bytearray | memoryview | str | PathLike[str] | IO[bytes]
-"""A stream's bytes, or a file that holds them: its path, or the file open for reading."""
-
-_OPENING = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -62,32 +51,21 @@ class StreamInfo:
         return self.size > self.header_size + sum(channel.size for channel in self.channels if channel.verified)
 
 
-def as_bytes(stream: Stream, limits: Limits = DEFAULT_LIMITS) -> bytes:
-    """All of a stream. A file is not read to its end if its opening shows that it is foreign or over a limit."""
-    if isinstance(stream, bytes | bytearray | memoryview):
-        return bytes(stream)
-    if isinstance(stream, str | PathLike):
-        with reporting("read", stream), Path(stream).open("rb") as file:
-            return as_bytes(file, limits)
-    if not hasattr(stream, "read") or isinstance(stream, TextIOBase):
-        raise CodecError(f"a stream is bytes, a path or a binary file, not {type(stream).__name__}")
-    opening = stream.read(_OPENING)
-    with suppress(CutHeaderError):
-        read_header(opening, limits)
-    return opening + stream.read()
-
-
 def inspect(stream: Stream, *, limits: Limits = DEFAULT_LIMITS) -> StreamInfo:
     """Describe a stream and verify its checksums, without decoding it."""
-    data = as_bytes(stream, limits)
-    header, header_size = read_header(data, limits)
-    frames = list(read_frames(header, data, header_size, set()))
+    with opened(stream) as source:
+        header, header_size = source.header(limits), source.position
+        frames, seen = [], set[int]()
+        for frame in open_frames(header, source, seen):
+            frame.verify()
+            frames.append(frame)
     shares = known_shares([frame.share for frame in frames], complete=len(frames) == header.channels)
     channels, start = [], header_size
     for frame, (share, least, most) in zip(frames, shares, strict=True):
-        channels.append(ChannelInfo(frame.channel, frame.end - start, share, (least, most), frame.verified))
+        size = min(frame.end, source.position) - start
+        channels.append(ChannelInfo(frame.channel, size, share, (least, most), frame.channel in seen))
         start = frame.end
-    return StreamInfo(header, header_size, len(data), tuple(channels))
+    return StreamInfo(header, header_size, source.position, tuple(channels))
 
 
 def truncate(
@@ -98,11 +76,15 @@ def truncate(
     bpp: float | None = None,
     limits: Limits = DEFAULT_LIMITS,
 ) -> bytes:
-    """The start of a stream: at most `k` channels, `max_bytes` bytes or `bpp` bits a pixel. What stays is verified."""
+    """The start of a stream: at most `k` channels, `max_bytes` bytes or `bpp` bits a pixel.
+
+    What stays is verified, and the rest of a file is not read.
+    """
     target = Target(k, max_bytes, bpp)
-    data = as_bytes(stream, limits)
-    header, header_size = read_header(data, limits)
-    data = data[: target.byte_count(header, header_size)]
-    count = target.channel_count(header)
-    frames = list(islice(read_frames(header, data, header_size, set()), None if k is None else count))
-    return data[: frames[-1].end] if len(frames) == count else data
+    with opened(stream) as source:
+        kept = source.copy = bytearray()
+        header = source.header(limits)
+        source.end = target.byte_count(header, source.position) or source.end
+        for frame in islice(open_frames(header, source, set()), None if k is None else target.channel_count(header)):
+            frame.verify()
+    return bytes(kept)

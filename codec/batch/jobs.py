@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
+from codec.batch.growth import Growth
 from codec.batch.locations import Stored, UnwritableError
 from codec.batch.operations import Operation, Product
 from codec.batch.record import Receipt, digest, file_digest
@@ -58,6 +59,7 @@ class Outcome:
     """For the record."""
     bytes_in: int = 0
     bytes_out: int = 0
+    growth: Growth | None = None
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,9 @@ class Job:
             return Outcome(Status.FAILED, (repr(error),))
 
     def _run(self) -> Outcome:
-        source = self.source
-        with source.open() as file:
+        source, operation = self.source, self.batch.operation
+        with source.open(operation.reads_partly) as whole:
+            file = operation.needed_part(whole)
             # Contents decide, since copying and restoring files changes their times, or fails to.
             origin = Receipt(self.name, file_digest(file), self.batch.recipe, "")
             if self.batch.replace is not Replace.EVERYTHING and self._is_vouched_for(origin):
@@ -91,9 +94,9 @@ class Job:
             size = file.tell()
             file.seek(0)
             readers = common([self.visitors, source.readers()])
-            product = self.batch.operation.convert(file)
+            product = operation.convert(file)
         outcome = self._deliver(product, origin._replace(output=digest(product.data)), readers)
-        return replace(outcome, bytes_in=size, bytes_out=len(product.data))
+        return replace(outcome, bytes_in=size, bytes_out=len(product.data), growth=product.growth)
 
     def _is_vouched_for(self, origin: Receipt) -> bool:
         return any(
@@ -139,5 +142,6 @@ def prepare(operation: Operation) -> tuple[set[str] | None, str]:
 def _why_stale(earlier: Receipt | None, wanted: Receipt) -> str:
     if earlier is None:  # it may be someone's original, so no option that would replace it is advised
         return ", or is some other file: this command gives another result; move it away, or name another folder"
-    cause = "the source has" if earlier.source != wanted.source else "the target, options or weights have"
+    # Other options may need another part of the source, so they are compared first.
+    cause = "the target, options or weights have" if earlier.recipe != wanted.recipe else "the source has"
     return f": {cause} changed since it was written; --update replaces it"

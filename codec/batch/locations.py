@@ -20,6 +20,7 @@ from codec.support.readers import EVERYONE, Readers, common
 # These store an object whole or not at all, and have no folders: making one would create the bucket.
 _OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "oss", "oci", "lakefs"}
 _NO_MORE_WRITING = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
+_SMALL_BLOCK = 1 << 15  # fsspec's own blocks take megabytes
 
 
 class UnwritableError(CodecError):
@@ -35,7 +36,8 @@ class Location(ABC):
         return self.name
 
     @abstractmethod
-    def open(self) -> AbstractContextManager[IO[bytes]]: ...
+    def open(self, partly: bool = False) -> AbstractContextManager[IO[bytes]]:
+        """With `partly`, it is read only forwards and perhaps not to its end, so little is fetched ahead."""
 
     @abstractmethod
     def write(self, data: bytes, overwrite: bool, readers: Readers) -> None:
@@ -57,7 +59,7 @@ class Location(ABC):
 
 @dataclass(frozen=True)
 class Standard(Location):
-    def open(self) -> AbstractContextManager[IO[bytes]]:
+    def open(self, partly: bool = False) -> AbstractContextManager[IO[bytes]]:
         return nullcontext(sys.stdin.buffer)
 
     def write(self, data: bytes, overwrite: bool, readers: Readers) -> None:
@@ -122,7 +124,7 @@ class Local(Stored):
     syntax: ClassVar[ModuleType] = os.path
 
     @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
+    def open(self, partly: bool = False) -> Iterator[IO[bytes]]:
         with reporting("read", self), Path(self.path).open("rb") as file:
             yield file
 
@@ -187,9 +189,11 @@ class Remote(Stored):
     """The local file at the end of a chained URL."""
 
     @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
+    def open(self, partly: bool = False) -> Iterator[IO[bytes]]:
+        # A web server need not honour ranges. With no blocks, it is sent one request, which is dropped half-way.
+        block_size = 0 if self.path.startswith(("http://", "https://")) else _SMALL_BLOCK
         with _reaching("read", self):
-            file = self.system.open(self.path, "rb")
+            file = self.system.open(self.path, "rb", block_size=block_size if partly else None)
         with reporting("read", self), file:
             yield file
 

@@ -5,18 +5,26 @@ import logging
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
+from codec.batch.growth import Growth, growth_of
 from codec.batch.locations import Local, Location, local
 from codec.batch.notices import warnings_to
-from codec.errors import CodecError, CodecWarning, DamagedStreamError
-from codec.header import Header, read_header
+from codec.errors import CodecError, CodecWarning
+from codec.header import Header
 from codec.kinds import kind_of
 from codec.limits import Limits
+from codec.model import Model
 from codec.registry import command_showing, load_model, model_class
-from codec.stream import as_bytes, inspect, truncate
+from codec.sources import Source, opened
+from codec.stream import truncate
+from codec.targets import Target
+from codec.viewport import Viewport
+
+if TYPE_CHECKING:
+    from codec.reception import Reception
 
 SUFFIX = ".shc"
 ARRAY_SUFFIX = ".npy"
@@ -27,6 +35,7 @@ class Product:
     data: bytes
     suffix: str
     warnings: tuple[str, ...]
+    growth: Growth | None = None
 
 
 @dataclass(frozen=True)
@@ -37,9 +46,18 @@ class Operation(ABC):
     options: Mapping[str, Any]
     """Keyword arguments of the library's function."""
 
+    @property
+    def reads_partly(self) -> bool:
+        """Whether the end of a source may play no part."""
+        return False
+
     def run(self, source: Location) -> Product:
-        with source.open() as file:
+        with source.open(self.reads_partly) as file:
             return self.convert(file)
+
+    def needed_part(self, file: IO[bytes]) -> IO[bytes]:
+        """A file that can seek, holds no more of the source than decides the product, and gives the same one."""
+        return file
 
     def convert(self, source: IO[bytes] | str) -> Product:
         messages: list[str] = []
@@ -84,6 +102,13 @@ class Encode(Operation):
             raise CodecError(f"the model {self.model!r} reads only local files and folders")
         return self.convert(source.path)
 
+    def convert(self, source: IO[bytes] | str) -> Product:
+        if isinstance(source, str) or self.options.get("max_bytes") or self.options.get("bpp"):
+            return super().convert(source)
+        file = source if source.seekable() else io.BytesIO(source.read())
+        product = super().convert(file)
+        return replace(product, growth=growth_of(file, product.data, self.limits))
+
     def _convert(self, source: IO[bytes] | str) -> tuple[bytes, str]:
         from codec.encoding import encode
 
@@ -96,11 +121,14 @@ class Encode(Operation):
 
     def batch_suffixes(self) -> set[str] | None:
         parse_settings(self.model, self.settings)
-        return kind_of(load_model(self.model, self.options["weights"])).source_suffixes()
+        return kind_of(self._loaded()).source_suffixes()
 
     def recipe(self, digest: Callable[[IO[bytes]], str]) -> list[Any]:
-        fingerprint = load_model(self.model, self.options["weights"]).fingerprint  # the bundled weights may change
+        fingerprint = self._loaded().fingerprint  # the bundled weights may change
         return [*super().recipe(digest), self.model, fingerprint, sorted(self.settings.items())]
+
+    def _loaded(self) -> Model:
+        return load_model(self.model, self.options["weights"], self.options["preset"])
 
 
 @dataclass(frozen=True)
@@ -109,18 +137,31 @@ class Decode(Operation):
     """Of the files to write. By default that is .png, .tif for the modes that PNG lacks, and .npy for other data."""
     quality: int | None = None
 
+    @property
+    def reads_partly(self) -> bool:
+        return self.options["k"] is not None or self.options["reduce"] > 1
+
+    def needed_part(self, file: IO[bytes]) -> IO[bytes]:
+        if not self.reads_partly:
+            return file
+        source = Source(file)
+        kept = source.copy = bytearray()
+        self._reception(source.header(self.limits)).read(source)
+        return io.BytesIO(kept)
+
     def _convert(self, source: IO[bytes] | str) -> tuple[bytes, str]:
-        from codec.decoding import decode
         from codec.pictures.writing import TIFF_ONLY_MODES, picture_file
 
         self._check_format()
-        stream = as_bytes(source, self.limits)
-        header, _ = read_header(stream, self.limits)
-        metadata = kind_of(header).metadata(header, self.limits)
-        if metadata is None and self.suffix not in (None, ARRAY_SUFFIX):
-            raise _not_writable(header, "a picture", f"leave the suffix out to get an {ARRAY_SUFFIX} file")
-        data = decode(stream, output="numpy", limits=self.limits, **self.options)
-        self._warn_of_damage(stream)
+        with opened(source) as stream:
+            header = stream.header(self.limits)
+            metadata = kind_of(header).metadata(header, self.limits)
+            if metadata is None and self.suffix not in (None, ARRAY_SUFFIX):
+                raise _not_writable(header, "a picture", f"leave the suffix out to get an {ARRAY_SUFFIX} file")
+            reception = self._reception(header)
+            data = reception.present(reception.decode(stream, self.options["salvage"]), "numpy")
+        if reception.damage:
+            warnings.warn(f"{reception.damage}; only the channels before it were decoded", CodecWarning, stacklevel=1)
         if metadata is None or self.suffix == ARRAY_SUFFIX:
             return _array_file(data, header), ARRAY_SUFFIX
         suffix = self.suffix or (".tif" if metadata.mode in TIFF_ONLY_MODES else ".png")
@@ -143,18 +184,17 @@ class Decode(Operation):
 
     def is_equivalent(self, file: IO[bytes], product: Product) -> bool:
         """A picture's bytes depend on the libraries that compressed it, so its samples and tags are compared."""
-        import numpy as np
-
         from codec.pictures.reading import read_picture
 
         _configure_readers(self.limits)
-        read = partial(read_picture, keep_metadata=True, limits=self.limits)
+        read = partial(read_picture, keep_metadata=True, limits=self.limits, exact=True)
         try:
             with warnings_to(lambda message: None):
                 found, wanted = read(file), read(io.BytesIO(product.data))
         except CodecError:
             return False
-        return found.metadata == wanted.metadata and np.array_equal(found.pixels, wanted.pixels)
+        first, second = ((p.metadata, p.pixels.shape, p.pixels.dtype, p.pixels.tobytes()) for p in (found, wanted))
+        return first == second
 
     def _check_format(self) -> None:
         from codec.pictures.writing import format_for
@@ -164,16 +204,22 @@ class Decode(Operation):
         elif self.quality is not None:
             raise CodecError("--quality needs a format that has one; give --format jpg, webp or avif")
 
-    def _warn_of_damage(self, stream: bytes) -> None:
-        if self.options.get("salvage"):
-            try:
-                inspect(stream, limits=self.limits)
-            except DamagedStreamError as error:
-                warnings.warn(f"{error}; only the channels before it were decoded", CodecWarning, stacklevel=1)
+    def _reception(self, header: Header) -> "Reception":
+        from codec.reception import Reception
+
+        target, viewport = Target(self.options["k"]), Viewport(self.options["box"], self.options["reduce"])
+        return Reception.admit(header, target, viewport, None, self.options["weights"], self.limits)
 
 
 @dataclass(frozen=True)
 class Truncate(Operation):
+    @property
+    def reads_partly(self) -> bool:
+        return True
+
+    def needed_part(self, file: IO[bytes]) -> IO[bytes]:
+        return io.BytesIO(self._convert(file)[0])
+
     def _convert(self, source: IO[bytes] | str) -> tuple[bytes, str]:
         return truncate(source, limits=self.limits, **self.options), SUFFIX
 

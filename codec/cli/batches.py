@@ -8,6 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 
+from codec.batch.growth import Growth, advice
 from codec.batch.jobs import Batch, Job, Outcome, Replace, Status, prepare
 from codec.batch.locations import Stored, locate
 from codec.batch.operations import Encode, Operation
@@ -28,6 +29,7 @@ class _Tally:
     statuses: Counter[Status] = field(default_factory=Counter)
     bytes_in: int = 0
     bytes_out: int = 0
+    growths: list[Growth] = field(default_factory=list)
 
     @property
     def is_clean(self) -> bool:
@@ -38,6 +40,7 @@ class _Tally:
         if outcome.status is Status.WRITTEN:
             self.bytes_in += outcome.bytes_in
             self.bytes_out += outcome.bytes_out
+            self.growths += [outcome.growth] if outcome.growth else []
 
     def __str__(self) -> str:
         parts = [f"{self.statuses[Status.WRITTEN]:,} written"]
@@ -78,6 +81,8 @@ def convert_folder(operation: Operation, source: Stored, arguments: Namespace) -
         finally:
             record.save()
     remove_unfinished(output, list_outputs(output) if arguments.scheduler or not tally.is_clean else present)
+    if tally.growths and not arguments.quiet:
+        tell(f"codec: {source}: {advice(tally.growths)}")
     if not (tally.is_clean and arguments.quiet):
         tell(f"{output}: {tally}")
     return int(not tally.is_clean)

@@ -1,10 +1,11 @@
 """The commands `encode`, `decode` and `truncate`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import asdict, replace
 from pathlib import Path, PurePath
 from typing import Any
 
+from codec.batch.growth import advice
 from codec.batch.locations import Location, Stored, locate
 from codec.batch.operations import SUFFIX, Decode, Encode, Operation, Truncate
 from codec.cli.options import Handler, add_limits, add_output, add_settings, add_weights, limits_of, positive
@@ -13,16 +14,20 @@ from codec.cli.terminal import tell
 from codec.errors import CodecError
 from codec.registry import default_model
 from codec.targets import Target
+from codec.viewport import Viewport
 
 
 def encode(parser: ArgumentParser) -> Handler:
     """Compress a picture, a folder of pictures, or the data that another model takes.
 
-    With no target, the stream holds every channel, and can be cut to any size later.
+    With no target, the stream holds every channel, which by default gives back every sample. It can be cut later.
     """
     _add_paths(parser, "a picture", f"by default, the source's name with the suffix {SUFFIX}")
-    _add_targets(parser, required=False).add_argument("--psnr", type=float, metavar="DB", help="at least this PSNR")
+    targets = _add_targets(parser, required=False)
+    targets.add_argument("--psnr", type=float, metavar="DB", help="at least this PSNR")
+    targets.add_argument("--max-error", type=float, metavar="N", help="no sample is off by more than N")
     parser.add_argument("--model", default=default_model(), help="one of `codec models` (default: %(default)s)")
+    parser.add_argument("--preset", metavar="NAME", help="other bundled weights: fast decodes sooner, in more bytes")
     add_weights(parser)
     parser.add_argument("--metric", default="mse", help="what channels are ranked by: mse (default) or perceptual")
     parser.add_argument("--frame", type=int, metavar="N", help="the frame or page to take, from 0")
@@ -31,8 +36,8 @@ def encode(parser: ArgumentParser) -> Handler:
     _add_batches_and_limits(parser)
 
     def run(arguments: Namespace) -> int:
-        options = asdict(Target(arguments.k, arguments.max_bytes, arguments.bpp, arguments.psnr))
-        options |= {name: getattr(arguments, name) for name in ("metric", "frame", "keep_metadata")}
+        options = asdict(Target(arguments.k, arguments.max_bytes, arguments.bpp, arguments.psnr, arguments.max_error))
+        options |= {name: getattr(arguments, name) for name in ("preset", "metric", "frame", "keep_metadata")}
         options["weights"] = _absolute(arguments.weights)
         operation = Encode(limits_of(arguments), options, arguments.model, dict(arguments.settings))
         return _convert(operation, arguments, replace(operation, options=options | {"progress": not arguments.quiet}))
@@ -47,6 +52,10 @@ def decode(parser: ArgumentParser) -> Handler:
     """
     _add_paths(parser, "a stream", "its suffix names the format; by default, a .png beside the source")
     parser.add_argument("-k", "--k", type=int, metavar="N", help="read only the first N channels")
+    parser.add_argument("--reduce", type=int, default=1, metavar="N", help="divide each side by 2, 4, 8, 16 or 32")
+    parser.add_argument(
+        "--box", type=_box, metavar="L,T,R,B", help="crop to left,top,right,bottom, in full-size pixels"
+    )
     parser.add_argument("--format", metavar="SUFFIX", help="png, tif, jpg and so on, for a folder or standard output")
     parser.add_argument("--quality", type=int, metavar="N", help="of a JPEG, WebP or AVIF file, 0 to 100 (default: 95)")
     add_weights(parser)
@@ -55,6 +64,8 @@ def decode(parser: ArgumentParser) -> Handler:
 
     def run(arguments: Namespace) -> int:
         options = {"k": Target(arguments.k).k, "weights": _absolute(arguments.weights), "salvage": arguments.salvage}
+        viewport = Viewport(arguments.box, arguments.reduce)
+        options |= {"box": viewport.box, "reduce": viewport.reduce}
         operation = Decode(limits_of(arguments), options, _suffix_to_decode_to(arguments), arguments.quality)
         return _convert(operation, arguments)
 
@@ -98,6 +109,14 @@ def _add_batches_and_limits(parser: ArgumentParser) -> None:
     add_limits(parser)
 
 
+def _box(text: str) -> tuple[int, ...]:
+    try:
+        left, top, right, bottom = map(int, text.replace(",", " ").split())
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not four whole numbers, as in 0,0,256,256") from None
+    return left, top, right, bottom
+
+
 def _absolute(path: str | None) -> str | None:
     return path and str(Path(path).absolute())
 
@@ -138,5 +157,7 @@ def _convert_one(operation: Operation, source: Location, arguments: Namespace) -
     output.write(product.data, arguments.overwrite, source.readers())
     for warning in product.warnings:
         tell(f"codec: {source}: {warning}")
+    if product.growth and not arguments.quiet:
+        tell(f"codec: {source}: {advice([product.growth])}")
     if isinstance(output, Stored) and not arguments.quiet:
         tell(f"{output}: {len(product.data):,} bytes")

@@ -20,8 +20,8 @@ def check_model(
     `sources` are small inputs; the first gets the most checks. A picture model needs none, and is then tried on
     pictures of awkward sizes and of every kind. `settings` go to `encode`.
     """
-    kind, name = kind_of(load_model(model, weights)), model_name(model)
-    chosen = list((sample_pictures() if kind.is_picture else ()) if sources is None else sources)
+    plugin, name = load_model(model, weights, settings.get("preset")), model_name(model)
+    chosen = list((sample_pictures(plugin.exact) if kind_of(plugin).is_picture else ()) if sources is None else sources)
     if not chosen:
         raise CodecError(f"give at least one small source to check the model {name!r} on")
     for number, source in enumerate(chosen):

@@ -23,7 +23,8 @@ def require(condition: Any, failure: str) -> None:
         raise AssertionError(failure)
 
 
-def sample_pictures() -> Iterator[np.ndarray]:
+def sample_pictures(exact: bool = False) -> Iterator[np.ndarray]:
+    """An `exact` model also gets wide and signed integers, floats, outliers, NaN, and colour under clear pixels."""
     y, x = np.mgrid[:45, :59]
     waves = [np.sin(x / 7 + phase) * np.cos(y / 9 - phase) for phase in (0, 0.5, 1, 3)]
     scene = (
@@ -32,6 +33,12 @@ def sample_pictures() -> Iterator[np.ndarray]:
     shallow, deep = (255 * scene).astype(np.uint8), (65535 * scene).astype(np.uint16)
     yield from (shallow[..., :3], shallow[:1, :1, :3], shallow[:1, :, :3], shallow[:, :2, :1], shallow[:17, :9, :2])
     yield from (shallow[:16, :16], deep[:13, :21, :3], deep[:8, :8, :1], np.zeros((9, 9, 3), np.uint8))
+    if exact:
+        clear, spoilt = shallow[:12, :12].copy(), scene[:11, :14, :1].astype(np.float32) * 900 - 300
+        clear[:6, :, 3], spoilt[2, 3:7, 0] = 0, (np.nan, np.inf, -np.inf, -0.0)
+        wide = deep[:10, :13, :1].astype(np.int32) - 30_000
+        wide[4, 5] = -(2**31)
+        yield from (clear, spoilt, wide, scene[:9, :10, :3].astype(np.float32))
 
 
 @dataclass
@@ -59,8 +66,8 @@ class Trial:
         sender = self.ranked.model
         return type(sender)(sender.weights_path)
 
-    def decoder(self) -> Decoder:
-        return Decoder(model=self.model, weights=self.weights)
+    def decoder(self, **choices: Any) -> Decoder:
+        return Decoder(model=self.model, weights=self.weights, **choices)
 
     def unsent(self) -> Latents:
         return self.ranked.latents.copy()
@@ -71,8 +78,8 @@ class Trial:
     def same(self, first: Any, second: Any) -> bool:
         """Whether two syntheses agree but for float rounding. Data that is no array is compared by its PSNR."""
         if isinstance(first, np.ndarray):
-            level = np.iinfo(first.dtype).max // 255 if first.dtype.kind == "u" else 1e-4
-            return first.shape == second.shape and np.allclose(first, second, rtol=0, atol=level)
+            level = np.iinfo(first.dtype).max // 255 if first.dtype in (np.uint8, np.uint16) else 1e-4
+            return first.shape == second.shape and np.allclose(first, second, rtol=0, atol=level, equal_nan=True)
         return self.ranked.psnr is None or math.isclose(*map(self.ranked.psnr, (first, second)), abs_tol=0.01)
 
 

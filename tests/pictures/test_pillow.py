@@ -45,7 +45,7 @@ def test_opening_reads_only_the_header(stream, tmp_path):
         "print(image.size, image.fp.tell(), {'numpy', 'torch', 'numba'} & set(sys.modules))"
     )
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
-    assert result.stdout == "(128, 160) 256 set()\n"
+    assert result.stdout == f"(128, 160) {codec.inspect(stream).header_size} set()\n"
 
 
 def test_decode_options_and_cut_files(stream):

@@ -28,10 +28,10 @@ def finished(folder):
 
 
 def test_a_batch_gives_the_same_bytes_as_the_library(run, folder):
-    summary = run("encode in -o out -k 22 --workers 2").err
+    summary = run("encode in -o out -k 22 --workers 2").err.splitlines()[-1]
     assert outputs("out") == encoded(folder, k=22)
     read, written = (sum(map(len, outputs(name).values())) for name in ("in", "out"))
-    assert summary == f"out: 4 written ({read:,} bytes in, {written:,} bytes out)\n"
+    assert summary == f"out: 4 written ({read:,} bytes in, {written:,} bytes out)"
 
 
 def test_a_tree_goes_through_all_three_commands(run, folder):
@@ -61,7 +61,7 @@ def test_bad_files_are_reported_and_the_rest_go_on(run, folder, photo):
     os.mkfifo(folder / "pipe.png")
     result = run("encode in -o out --model planes --set fatal-width=13 --workers 1")
     assert result.status == 1 and outputs("out") == expected
-    crash, cut, link, summary = result.err.splitlines()
+    crash, cut, link, summary = (line for line in result.err.splitlines() if " grew " not in line)
     assert "0 crash.png: its worker process died (SIGKILL)" in crash and "truncated" in cut and "No such file" in link
     assert summary.startswith("out: 4 written") and summary.endswith("3 failed, 1 of other kinds left out (.txt)")
 

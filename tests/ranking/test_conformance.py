@@ -63,6 +63,11 @@ def add_whole(self, bits):
     self.known += bits.reshape(self.known.shape)
 
 
+def narrow_to_corners(self, view):
+    if view.reduce > 1:
+        self.view, self.synthesise = view, lambda: self.known[:: view.reduce, :: view.reduce]
+
+
 def analyse_anew(self, source, request, analyse=Toy.analyse, calls=itertools.count()):  # noqa: B008
     return replace(analyse(self, source, request), side=str(next(calls)).encode())
 
@@ -78,6 +83,9 @@ def analyse_anew(self, source, request, analyse=Toy.analyse, calls=itertools.cou
         (Planes, "copy", lambda self: self, "same symbols give them different data|copies are independent"),
         (Planes, "reveal", lambda self, channel: None, "revealing a channel"),
         (Planes, "synthesise", lambda self: self.known.astype(np.uint8), r"source 6.*not.*uint16"),
+        (Planes, "narrow", lambda self, view: setattr(self, "view", view), "a box is that part"),
+        (Planes, "narrow", narrow_to_corners, "a reduced picture looks like the whole"),
+        (Toy, "exact", True, "gives back every sample"),
         (Planes, "precedence", [(0, 1), (1, 0)], "cycle"),
         (Toy, "analyse", analyse_anew, "one source gives one stream"),
         (Toy, "blank", lambda self, header: [Planes(header.shape, header.depth)][header.channels - 2], "hostile"),

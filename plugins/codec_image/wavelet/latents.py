@@ -140,7 +140,7 @@ class ImageLatents(Latents):
     def _tile(self, lane: int) -> TileLatents:
         """A decoder's tile is allocated on first use, when it is known whether it is needed."""
         if lane not in self._tiles:
-            blank = TileLatents.blank(self.weights, self._boxes[lane], self.shape[2], encoding=False)
+            blank = TileLatents.blank(self.weights, self._boxes[lane], self.shape[2], False, self._finest[lane])
             self._tiles.setdefault(lane, self._started(blank))
         return self._tiles[lane]
 
