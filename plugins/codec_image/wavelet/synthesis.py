@@ -10,14 +10,14 @@ import numpy as np
 from codec.support.threads import parallel_map
 from codec_image.wavelet.colour import ColourTransform
 from codec_image.wavelet.enhancing import enhance, level_inputs, typical_plane
-from codec_image.wavelet.geometry import colour_sets, level_sizes
+from codec_image.wavelet.geometry import Box, colour_sets, level_sizes
 from codec_image.wavelet.halving import halved
 from codec_image.wavelet.kernels.enhance import Level
 from codec_image.wavelet.kernels.latents import dequantise, export
 from codec_image.wavelet.kernels.lifting import merge
 from codec_image.wavelet.tile import TileLatents
 from codec_image.wavelet.weights import LEVELS, Weights
-from codec_image.wavelet.windows import Plan, Window, samples_for
+from codec_image.wavelet.windows import Plan, Window, network_reach, samples_for
 
 _THREADED_FROM = 1 << 13  # coefficients; below this, waking a thread takes longer than the work
 _STRIP = 128  # rows of the result
@@ -67,13 +67,18 @@ class _Patch(NamedTuple):
         return self.values[..., top : top + len(window.rows), left : left + len(window.columns)]
 
 
+Typical = dict[range, float]
+"""For each set of colours, how many planes of a level are typically unknown."""
+
+
 class _Synthesis:
     """One descent through the levels of a plan."""
 
     def __init__(self, plan: Plan, tiles: list[TileLatents], observe: Callable[[int, Level], None] | None = None):
         self.plan, self.sizes = plan, level_sizes(*plan.shape[:2])
         self._tiles, self._observe, self._count = tiles, observe, plan.shape[2]
-        self._typical = dict.fromkeys(colour_sets(self._count), math.inf)
+        self._is_tilewise = plan.weights.independent and not observe
+        self._typical = {tile.box: dict.fromkeys(colour_sets(self._count), math.inf) for tile in tiles}
 
     def finest_quads(self) -> Callable[[Window], np.ndarray]:
         """A function that gives the finest level's quads in any part of its window, in an array of their own."""
@@ -94,30 +99,53 @@ class _Synthesis:
         return _Patch(lowpass, window)
 
     def _quads(self, level: int, lowpass: _Patch | None) -> _Patch:
-        weights, window, coarser = self.plan.weights, self.plan.windows[level], self._typical
+        window, coarser = self.plan.windows[level], self._typical
         if level >= min(self.plan.networks, default=math.inf):
-            known, unknown = self._latents(level, window)
-            self._typical = self._typical_planes(level, window, unknown)
+            self._typical = self._typical_planes(level)
         if lowpass is None or level not in self.plan.networks:
             return _Patch(self._plain_quads(level, lowpass, window), window)
-        if level == self.plan.finest:
+        settings = {box: (typical, coarser[box]) for box, typical in self._typical.items()}
+        first, *others = settings.values()
+        if all(other == first for other in others):
+            return self._enhanced(level, lowpass, window, *first, is_last=level == self.plan.finest)
+        # A cut leaves the tiles at different stages. Each goes by its own, so that a box needs no distant tile.
+        quads = _Patch(np.empty((self._count, 4, *window.shape), np.int32), window)
+        for box, setting in settings.items():
+            own = window & Window.of(box, level)
+            around = window & own.widened(network_reach(self.plan.weights, level))
+            quads.at(own)[...] = self._enhanced(level, lowpass, around, *setting).at(own)
+        return quads
+
+    def _enhanced(
+        self, level: int, lowpass: _Patch, window: Window, typical: Typical, coarser: Typical, is_last: bool = False
+    ) -> _Patch:
+        weights, (known, unknown) = self.plan.weights, self._latents(level, window)
+        if is_last:
             self._tiles.clear()
         quads, low = np.empty(known.shape, np.int32), np.ascontiguousarray(lowpass.at(window))
-        for members, typical in self._typical.items():
+        for members, plane in typical.items():
             part = slice(members.start, members.stop)
-            inputs = level_inputs(weights, level, low[part], known[part], unknown[part], typical, coarser[members])
+            inputs = level_inputs(weights, level, low[part], known[part], unknown[part], plane, coarser[members])
             if self._observe:
                 self._observe(level, inputs)
             enhance(weights.synthesis[level], inputs, quads[part])
         return _Patch(quads, window)
 
-    def _typical_planes(self, level: int, window: Window, unknown: np.ndarray) -> dict[range, float]:
-        """A level that is hardly coded yet says little about the step, so stay within a plane of the coarser one."""
-        weights, tiles = self.plan.weights, self._tiles_in(level, window)
-        return {
-            members: min(typical_plane(weights, tiles, level, members.start, unknown[members.start]), coarser + 1)
-            for members, coarser in self._typical.items()
-        }
+    def _typical_planes(self, level: int) -> dict[Box, Typical]:
+        """For each tile in the level's window. Unless the groups are independent, the whole picture decides."""
+
+        def judged_by(tiles: Sequence[TileLatents], unknown: np.ndarray) -> Typical:
+            # A level that is hardly coded yet says little about the step, so stay within a plane of the coarser one.
+            return {
+                members: min(typical_plane(self.plan.weights, tiles, level, members[0], unknown[members[0]]), plane + 1)
+                for members, plane in self._typical[tiles[0].box].items()
+            }
+
+        tiles = self._tiles_in(level, self.plan.windows[level])
+        if self._is_tilewise:
+            return {tile.box: judged_by([tile], np.empty(self._count)) for tile in tiles}
+        _, unknown = self._latents(level, Window(*map(range, self.sizes[level])))
+        return dict.fromkeys((tile.box for tile in self._tiles), judged_by(self._tiles, unknown))
 
     def _latents(self, level: int, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """One level's latents, and how many planes of each are unknown."""

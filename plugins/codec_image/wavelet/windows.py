@@ -35,22 +35,32 @@ class Window(NamedTuple):
     rows: range
     columns: range
 
+    @classmethod
+    def of(cls, tile: Box, level: int) -> "Window":
+        edges = (tile.top, tile.top + tile.height), (tile.left, tile.left + tile.width)
+        return cls(*(range(start >> level, -(-stop >> level)) for start, stop in edges))
+
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.rows), len(self.columns)
 
+    def __and__(self, other: "Window") -> "Window":
+        return Window(*(range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(self, other, strict=True)))
+
+    def widened(self, margin: int) -> "Window":
+        return Window(*(range(span.start - margin, span.stop + margin) for span in self))
+
     def sources(self, size: tuple[int, int], margin: int = 0) -> "Window":
         """The coefficients of the next coarser level, which has `size`, from which these samples are rebuilt."""
-        reach = _LIFTING_REACH + margin
-        spans = (range(span.start // 2 - reach, (span.stop + 1) // 2 + reach) for span in self)
-        return Window(*spans).clipped(size)
+        halved = Window(*(range(span.start // 2, (span.stop + 1) // 2) for span in self))
+        return halved.widened(_LIFTING_REACH + margin).clipped(size)
 
     def doubled(self, size: tuple[int, int]) -> "Window":
         """What inverting these coefficients gives. Only the samples of which they are the `sources` are right."""
         return Window(*(range(2 * span.start, 2 * span.stop) for span in self)).clipped(size)
 
     def clipped(self, size: tuple[int, int]) -> "Window":
-        return Window(*(range(max(span.start, 0), min(span.stop, end)) for span, end in zip(self, size, strict=True)))
+        return self & Window(range(size[0]), range(size[1]))
 
     def corner_of(self, tile: Box, level: int) -> tuple[int, int]:
         """Where a tile's coefficients begin, seen from this window."""
@@ -80,8 +90,7 @@ class Plan:
         networks = frozenset(level for level in weights.synthesis if 1 << level > view.reduce and not plain)
         window, windows = samples_for(view, shape), {}
         for level in range(finest_level(view), LEVELS + 1):
-            # Each layer of a network looks one coefficient further, and so do the slopes among its inputs.
-            margin = len(weights.synthesis[level].table) + 1 if level in networks else 0
+            margin = network_reach(weights, level) if level in networks else 0
             window = windows[level] = window.sources(sizes[level], margin)
         return cls(weights, shape, view, networks, windows)
 
@@ -100,6 +109,11 @@ class Plan:
         bins = (is_in_group * steps).max(axis=1) * 2 ** ((first + 1) / 2)  # as wide as they are before each channel
         errors = _ERROR_PER_BIN * bins * (2**depth - 1) / self.view.reduce
         return set(np.flatnonzero(errors > _INVISIBLE).tolist())
+
+
+def network_reach(weights: Weights, level: int) -> int:
+    """Each layer of a level's network looks one coefficient further, and so do the slopes among its inputs."""
+    return len(weights.synthesis[level].table) + 1
 
 
 def finest_level(view: View) -> int:
@@ -133,6 +147,8 @@ def plans_for(weights: Weights, shape: tuple[int, ...], view: View, plain: Corne
 def held_levels(plans: list[Plan]) -> dict[int, int]:
     """For each lane whose tile the plans draw on, the finest level that has to be decoded in it."""
     weights, windows = plans[0].weights, [pair for plan in plans for pair in plan.windows.items()]
+    if plans[0].networks and not weights.independent:  # these networks are told a mean over the whole picture
+        return dict.fromkeys(range(len(tile_boxes(plans[0].shape))), 1)
     decoded = {level: _finest_decoded(weights, level) for level in range(1, LEVELS + 1)}
     return {
         lane: decoded[min(levels)]
@@ -163,5 +179,7 @@ def view_memory(weights: Weights, shape: tuple[int, ...], view: View, plain: Cor
         for lane, finest in held_levels(plans).items()
     )
     coefficients = 4 * max(math.prod(plan.windows[plan.finest].shape) for plan in plans)
+    if not weights.independent and plans[0].networks:
+        coefficients += sum(held) // 2  # for the mean over the whole picture
     samples = _HELD * sum(held) + _SCRATCH * sum(held[-thread_count() :]) + _SYNTHESIS * coefficients
     return shape[2] * (samples + _RESULT * math.prod(view.shape)) + _TABLES
