@@ -107,6 +107,12 @@ def pack_layers(layers: Sequence[Layer]) -> Layers:
     return Layers(table, weights, np.concatenate([np.zeros(0), *(layer.bias for layer in layers)]).astype(np.int32))
 
 
+@inline
+def apply_rows(layers: Layers, index: int, rows: int, inputs: Pointer, outputs: Pointer) -> None:
+    """`apply_layer` to rows that follow each other."""
+    apply_layer(layers, index, rows, Inputs(inputs, lines=1, first_line=0, line_stride=0), outputs)
+
+
 @helper
 def apply_layer(layers: Layers, index: int, rows: int, inputs: Inputs, outputs: Pointer) -> None:
     """Write (rows, the layer's row size) int16, with the rows rounded up to whole tiles."""

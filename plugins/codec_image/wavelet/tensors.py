@@ -53,7 +53,7 @@ def stored_layers(tensors: Mapping[str, np.ndarray], prefix: str) -> list[Stored
 def packed(layers: Sequence[StoredLayer], linear: Sequence[int] = ()) -> Layers:
     """One network after another. All but the last layer and the `linear` ones are rectified."""
     rectified = [depth not in (*linear, len(layers) - 1) for depth in range(len(layers))]
-    gives_bytes = [*(later.weight.dtype == np.int8 for later in layers[1:]), False]
+    gives_bytes = [rectified[depth] and layers[depth + 1].weight.dtype == np.int8 for depth in range(len(layers))]
     networks = np.ndindex(layers[0].weight.shape[:-2]) if layers else ()
     return pack_layers(
         [

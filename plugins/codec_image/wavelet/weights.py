@@ -13,7 +13,7 @@ from codec.compiled.dense import Layers
 from codec.errors import CodecError
 from codec.support.files import reporting
 from codec_image.wavelet.kernels import enhance, features, light, prior
-from codec_image.wavelet.kernels.state import LIKELY, PLANES, REFINE, STAGES, SWEEP, UNLIKELY, Rules
+from codec_image.wavelet.kernels.state import LIKELY, REFINE, STAGES, SWEEP, UNLIKELY, Rules
 from codec_image.wavelet.tensors import StoredLayer, integers, packed, shaped, stored_layers
 
 LEVELS = 7
@@ -75,7 +75,7 @@ class Weights:
         return integers(self.tensors, name, shape, low, high)
 
     def _taps(self, prefix: str, count: int) -> np.ndarray:
-        if not self.layers(prefix):
+        if f"{prefix}.taps" not in self.tensors and not self.layers(prefix):
             return np.zeros((4, count, 3), np.int64)
         return self._integers(f"{prefix}.taps", (4, count, 3), (0, -3, -5), (4, 3, 2))
 
@@ -108,17 +108,9 @@ class Weights:
 
     def _rules(self) -> tuple[Rules, np.ndarray]:
         sweeps, full, small = self._sweeps(), self._full_prior(), self._light_prior()
-        if full and small:
-            lightly = self._integers("light.sweeps", (PLANES, len(sweeps)), 0, 1)
-        elif full or small:
-            lightly = np.full((PLANES, len(sweeps)), bool(small), np.int64)
-        else:
-            raise ValueError("it has no prior")
-        counts = [
-            layers[0].weight.shape[-3] - spare
-            for layers, spare in ((full, sweeps["networks"].max()), (small, 0))
-            if layers
-        ]
+        if bool(full) == bool(small):
+            raise ValueError("it must have either the full prior or the light one")
+        networks = (full or small)[0].weight.shape[-3] - sweeps["networks"].max()
         likely = int((sweeps["flag"] == LIKELY).sum())
         waiting = np.select([np.arange(len(sweeps)) < likely, np.cumsum(sweeps["block"]) == 0], [8, 7], 3)
         rules = Rules(
@@ -130,27 +122,25 @@ class Weights:
             child_weight=int(self._integers("channels.child_weight", (1,), 0, 255)[0]),
             prior=packed(full, linear=(prior.FILTER_LAYER, prior.GATE_LAYER)),
             layers_per_network=len(full),
-            light=packed(small),
+            light=packed(small, linear=(prior.FILTER_LAYER,)),
             layers_per_light_network=len(small),
-            lightly=lightly,
             sigmoid=self._integers("prior.sigmoid", (2 * prior.LOGIT_LIMIT + 1,), 2, prior.TOTAL - 2),
             lifting=self.lifting,
             steps=self.steps,
         )
-        return rules, self._integers("prior.networks", (ROLES, LEVELS + 1, 4), 0, min(counts) - 1)
+        return rules, self._integers("prior.networks", (ROLES, LEVELS + 1, 4), 0, networks - 1)
 
     def _full_prior(self) -> list[StoredLayer]:
         layers = self.layers("prior")
-        if layers and not _fit(
-            layers, prior.layer_shapes(self.prior_hidden), prior.MAX_WIDTH, [np.int16] * len(layers)
-        ):
+        types = [np.int16, *(layers[-1].weight.dtype for _ in layers[1:])]
+        if layers and not _fit(layers, prior.layer_shapes(self.prior_hidden), prior.MAX_WIDTH, types):
             raise ValueError("the prior's layers do not fit together")
         return layers
 
     def _light_prior(self) -> list[StoredLayer]:
         layers = self.layers("light")
-        widths = [light.LIGHT_INPUTS, *(layer.weight.shape[-1] for layer in layers[:-1]), prior.OUTPUTS]
-        if layers and not _fit(layers, list(pairwise(widths)), light.LIGHT_WIDTH, [np.int8] * len(layers)):
+        shapes = light.light_shapes([layer.weight.shape[-1] for layer in layers[1:-1]], prior.OUTPUTS)
+        if layers and not _fit(layers, shapes, light.LIGHT_WIDTH, [np.int16, *[np.int8] * len(layers)]):
             raise ValueError("the light prior's layers do not fit together")
         return layers
 
@@ -163,7 +153,9 @@ class Weights:
         return packed(layers) if layers else None
 
 
-def _fit(layers: Sequence[StoredLayer], shapes: Sequence[tuple[int, int]], widest: int, types: Sequence[type]) -> bool:
+def _fit(
+    layers: Sequence[StoredLayer], shapes: Sequence[tuple[int, int]], widest: int, types: Sequence[object]
+) -> bool:
     """Whether the layers have these shapes in each of their networks, and the first of them these types."""
     networks = layers[0].weight.shape[:-2][:1]
     return (

@@ -9,7 +9,7 @@ import numpy as np
 from codec.compiled import helper, inline
 from codec.compiled.vector import (
     LANES,
-    SHORT_LANES,
+    MASK_WIDTH,
     Pointer,
     Vector,
     cast,
@@ -34,6 +34,7 @@ from codec_image.wavelet.kernels.state import WOKEN, WOKEN_COUNT, Batch, Geometr
 # in the two other colours; the last three are one in the parent and two in the child.
 TAPS, PARENT_TAP, CHILD_TAP = 20, 17, 18
 CONTEXT = 4 * TAPS
+_LAST_CONTEXT = CONTEXT - MASK_WIDTH
 _COLOUR, CENTRE = 12, 5  # the context bytes of one colour, and which of them is at the decision's own place
 PATCH_ROWS, PATCH_COLUMNS = 6, 8
 PATCH = PATCH_ROWS * PATCH_COLUMNS
@@ -42,6 +43,7 @@ ECHOES = 3  # guesses from other colours; they take the place of the far corner 
 
 SIGNED = CONTEXT + PATCH
 FILTERS = LANES
+FEATURE_BITS = 4  # fraction bits of the filters' guesses, and of the sizes as a first layer reads them
 HINTS_AT, FILTERED_AT = CONTEXT, CONTEXT + LANES
 SIZES = FILTERED_AT + FILTERS
 
@@ -65,6 +67,12 @@ def _first_lanes(vector: Vector, count: int) -> Vector:
 def log_ratio(value: int, unit: int) -> int:
     """8 log2(1 + value / unit), for a unit that is a power of two."""
     return log2_fixed(value + unit, 3) - log2_fixed(unit, 3)
+
+
+@inline
+def strengths(guesses: Vector) -> Vector:
+    """8 log2(1 + |guess|)."""
+    return log2_fixed(abs(guesses) + (1 << FEATURE_BITS), 3) - 8 * FEATURE_BITS
 
 
 @inline
@@ -98,15 +106,16 @@ def context_features(byte: Vector, plane: int) -> tuple[Vector, Vector]:
 
 @inline
 def _spread_context(gathered: Pointer, plane: int, signed: Pointer, sizes: Pointer) -> None:
-    for part in range(-(-CONTEXT // SHORT_LANES)):
-        at = min(part * SHORT_LANES, CONTEXT - SHORT_LANES)
-        magnitudes, values = context_features(cast(load(gathered, at, SHORT_LANES), np.int16), plane)
-        store(sizes, at, magnitudes)
-        store(signed, at, values)
+    magnitudes, values = context_features(load(gathered, 0, MASK_WIDTH), plane)
+    store(sizes, 0, magnitudes)
+    store(signed, 0, values)
+    magnitudes, values = context_features(load(gathered, MASK_WIDTH, _LAST_CONTEXT), plane)
+    store(sizes, MASK_WIDTH, magnitudes)
+    store(signed, MASK_WIDTH, values)
 
 
 @inline
-def _levelled(guide: Vector, centre: int, level: int, plane: int) -> Vector:
+def levelled(guide: Vector, centre: int, level: int, plane: int) -> Vector:
     """Values of a guide, relative to its centre and to the plane."""
     return clip((guide - centre) << level >> (plane + 2), -_PATCH_LIMIT, _PATCH_LIMIT)
 
@@ -130,7 +139,7 @@ def _guide_echo(signed: Pointer, brightness: Pointer, stride: int, level: int, p
         lines = join(
             load(brightness, row * stride - 3, PATCH_COLUMNS), load(brightness, (row + 1) * stride - 3, PATCH_COLUMNS)
         )
-        other = _levelled(cast(lines, np.int32), brightness[0], level, plane)
+        other = levelled(cast(lines, np.int32), brightness[0], level, plane)
         agreement += total(other * load_wide(signed, CONTEXT + (row + 2) * PATCH_COLUMNS)) >> 1
         energy += total(other * other) >> 1
     slope = min(max(log2_fixed((abs(agreement) >> 7) + 1, 2) - log2_fixed((energy >> 7) + 1, 2) + 20, 0), 32)
@@ -175,7 +184,7 @@ def describe(geometry: Geometry, tile: Tile, batch: Batch, sweep: np.record, ind
         _spread_context(pointer(batch.gathered, row * CONTEXT), plane, signed, sizes)
         centre = signed[CONTEXT + 2 * PATCH_COLUMNS + 3]
         for at in range(CONTEXT, SIGNED, LANES):
-            store(signed, at, _levelled(load_wide(signed, at), centre, level, plane))
+            store(signed, at, levelled(load_wide(signed, at), centre, level, plane))
         store(sizes, HINTS_AT, shared)
 
     scores, flags = pointer(tile.scores, band.offset), pointer(tile.flags, band.offset)

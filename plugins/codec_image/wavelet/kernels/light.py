@@ -1,47 +1,73 @@
-"""The light prior: a quarter of the full one's time, for a few percent more bytes.
+"""The light prior: a third of the full one's time, for a few percent more bytes.
 
-It reads a decision's nearest context and no guide, as one vector of 64 bytes, through a plain network of int8 weights.
+It reads only a decision's nearest context, as one vector of bytes, and the middle of the guide's patch. Linear filters
+of that patch guess the latent, and a plain network of int8 weights takes the context and the guesses.
 """
+
+from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from codec.compiled import helper, inline
-from codec.compiled.dense import BYTE_LIMIT, Inputs, apply_layer
+from codec.compiled.dense import BYTE_LIMIT, apply_rows
 from codec.compiled.vector import (
+    LANES,
     Pointer,
+    cast,
     from_mask,
+    join,
     load,
     lowest_bit,
     pointer,
     reinterpret,
+    smaller,
     store,
     where,
+    with_sign_of,
 )
-from codec_image.wavelet.kernels.features import CHUNK, context_features, density, log_ratio
+from codec_image.wavelet.kernels.features import (
+    CHUNK,
+    FILTERS,
+    PATCH_COLUMNS,
+    context_features,
+    density,
+    levelled,
+    load_wide,
+    log_ratio,
+    strengths,
+)
 from codec_image.wavelet.kernels.state import WOKEN_COUNT, Batch, Geometry, Rules, Tile, unpack_place
 
-# A row is the sizes of nine taps, of which the last is in the parent; the first four again with their signs; and hints.
-LIGHT_TAPS, SIGNED_TAPS = 9, 4
-LIGHT_INPUTS = 64
+# A row of inputs is the sizes of nine taps, of which the last is in the parent; the first four again with their signs;
+# hints; and then the guesses, half of them with their signs.
+LIGHT_TAPS, SIGNED_TAPS, SIGNED_GUESSES = 9, 4, FILTERS // 2
+SIGNS_AT, LIGHT_HINTS_AT, DESCRIBED = 4 * LIGHT_TAPS, 4 * (LIGHT_TAPS + SIGNED_TAPS), 64
+_SHARED_AT = LIGHT_HINTS_AT + 4
+LIGHT_INPUTS, LIGHT_PATCH = DESCRIBED + FILTERS, 4 * PATCH_COLUMNS
+NO_SIGN = 64
 LIGHT_WIDTH = 128
 """The most hidden values of a layer."""
-NO_SIGN = 64
-SIGNS_AT, LIGHT_HINTS_AT = 4 * LIGHT_TAPS, 4 * (LIGHT_TAPS + SIGNED_TAPS)
-_SHARED_AT = LIGHT_HINTS_AT + 4
 ROW = LIGHT_INPUTS // 2
-"""In the scratch array's int16 elements."""
-_FIRST_AT, _SECOND_AT = CHUNK * LIGHT_WIDTH, 0  # the inputs lie at 0, and are not needed after the first layer
+"""In the scratch array's int16 elements. The rows lie at its start."""
+_PATCHES_AT, _SPARE_AT = CHUNK * LIGHT_WIDTH, 2 * CHUNK * LIGHT_WIDTH
+
+
+def light_shapes(hidden: Sequence[int], outputs: int) -> list[tuple[int, int]]:
+    return [(LIGHT_PATCH, FILTERS), *pairwise([LIGHT_INPUTS, *hidden, outputs])]
 
 
 @helper
 def describe_lightly(
     geometry: Geometry, tile: Tile, batch: Batch, sweep: np.record, index: int, first: int, rows: int
 ) -> None:
-    """Write the inputs of up to `CHUNK` decisions in one band, at the start of the scratch array."""
+    """Write the inputs of up to `CHUNK` decisions in one band, all but the guesses."""
     band, plane, gathered = geometry.bands[index], tile.planes[index], pointer(batch.gathered, 0)
     taps, middle, block = pointer(geometry.light_taps[index], 0), max(0, sweep.block // 2 - 1), sweep.block
     stride, height, width = band.stride, band.height, band.width
     parent_stride = geometry.bands[band.parent].stride if band.parent >= 0 else 0
+    guides, guide_stride, level = pointer(tile.guides, band.guide), band.guide_stride, band.level
+    patches = pointer(batch.scratch, _PATCHES_AT)
     scores, flags = pointer(tile.scores, band.offset), pointer(tile.flags, band.offset)
     places, members, per_member = pointer(batch.places, first), pointer(batch.notes, first), 2 * lowest_bit(block)
     for row in range(rows):
@@ -49,7 +75,7 @@ def describe_lightly(
         y, x, target = (
             min(top + middle, height - 1),
             min(left + middle, width - 1),
-            pointer(gathered, row * LIGHT_INPUTS),
+            pointer(gathered, row * DESCRIBED),
         )
         for tap in range(LIGHT_TAPS):
             at = y * stride + x if tap < LIGHT_TAPS - 1 else (y >> 1) * parent_stride + (x >> 1)
@@ -57,20 +83,25 @@ def describe_lightly(
             store(target, 4 * tap, context)
             if tap < SIGNED_TAPS:
                 store(target, SIGNS_AT + 4 * tap, context)
+        guide = pointer(guides, y * guide_stride + x)
+        for line in range(2):
+            at = (2 * line - 1) * guide_stride - 3
+            lines = cast(join(load(guide, at, PATCH_COLUMNS), load(guide, at + guide_stride, PATCH_COLUMNS)), np.int32)
+            store(patches, row * LIGHT_PATCH + line * LANES, levelled(lines, guide[0], level, plane))
         score = scores[top * stride + left]
         target[LIGHT_HINTS_AT], target[LIGHT_HINTS_AT + 1] = score >> 2, min(score, 15) * 4
         target[LIGHT_HINTS_AT + 2] = flags[top * stride + left] & WOKEN_COUNT
         target[LIGHT_HINTS_AT + 3] = members[row] << 5 >> per_member if block else 0
 
-    shared = pointer(gathered, CHUNK * LIGHT_INPUTS)
+    shared = pointer(gathered, CHUNK * DESCRIBED)
     _share_hints(geometry, tile, sweep, index, pointer(shared, _SHARED_AT))
-    hints = load(shared, 0, LIGHT_INPUTS)
+    hints = load(shared, 0, DESCRIBED)
     for row in range(rows):
-        byte = load(gathered, row * LIGHT_INPUTS, LIGHT_INPUTS)
+        byte = load(gathered, row * DESCRIBED, DESCRIBED)
         magnitudes, signed = context_features(byte, plane)
-        inputs = where(from_mask(-1 << SIGNS_AT, LIGHT_INPUTS), signed + NO_SIGN, magnitudes)
-        inputs = where(from_mask(-1 << LIGHT_HINTS_AT, LIGHT_INPUTS), byte, inputs)
-        inputs = where(from_mask(-1 << _SHARED_AT, LIGHT_INPUTS), hints, inputs)
+        inputs = where(from_mask(-1 << SIGNS_AT, DESCRIBED), signed + NO_SIGN, magnitudes)
+        inputs = where(from_mask(-1 << LIGHT_HINTS_AT, DESCRIBED), byte, inputs)
+        inputs = where(from_mask(-1 << _SHARED_AT, DESCRIBED), hints, inputs)
         store(batch.scratch, row * ROW, reinterpret(inputs, np.int16))
 
 
@@ -87,11 +118,15 @@ def _share_hints(geometry: Geometry, tile: Tile, sweep: np.record, index: int, h
 @helper
 def run_light_network(rules: Rules, scratch: np.ndarray, network: int, rows: int) -> int:
     """Run one network on described decisions, and say where its outputs lie."""
-    source, target = _SECOND_AT, _FIRST_AT
-    for layer in range(rules.layers_per_light_network):
-        inputs = Inputs(pointer(scratch, source), lines=1, first_line=0, line_stride=0)
-        apply_layer(
-            rules.light, network * rules.layers_per_light_network + layer, rows, inputs, pointer(scratch, target)
-        )
+    base, values = network * rules.layers_per_light_network, pointer(scratch, 0)
+    apply_rows(rules.light, base, rows, pointer(values, _PATCHES_AT), pointer(values, _SPARE_AT))
+    for row in range(rows):
+        guesses = load_wide(values, _SPARE_AT + row * FILTERS)
+        sizes = smaller(strengths(guesses), NO_SIGN - 1)
+        inputs = where(from_mask(-1 << SIGNED_GUESSES, FILTERS), sizes, with_sign_of(sizes, guesses) + NO_SIGN)
+        store(values, row * ROW + DESCRIBED // 2, reinterpret(cast(inputs, np.int8), np.int16))
+    source, target = 0, _SPARE_AT
+    for layer in range(1, rules.layers_per_light_network):
+        apply_rows(rules.light, base + layer, rows, pointer(values, source), pointer(values, target))
         source, target = target, source
     return source

@@ -10,10 +10,14 @@ from itertools import pairwise
 import numpy as np
 
 from codec.compiled import helper, inline
-from codec.compiled.dense import ACTIVATION_BITS, Inputs, apply_layer
+from codec.compiled.dense import ACTIVATION_BITS, BYTE_BITS, BYTE_LIMIT, apply_rows
 from codec.compiled.vector import (
-    log2_fixed,
+    SHORT_LANES,
+    cast,
+    load,
     pointer,
+    reinterpret,
+    smaller,
     store,
     total,
     with_sign_of,
@@ -21,6 +25,7 @@ from codec.compiled.vector import (
 from codec_image.wavelet.kernels.features import (
     CENTRE,
     CHUNK,
+    FEATURE_BITS,
     FEATURE_ROOM,
     FILTERED_AT,
     FILTERS,
@@ -30,13 +35,14 @@ from codec_image.wavelet.kernels.features import (
     SIZES_AT,
     describe,
     load_wide,
+    strengths,
 )
 from codec_image.wavelet.kernels.light import describe_lightly, run_light_network
 from codec_image.wavelet.kernels.state import REFINE, Batch, Geometry, Rules, Tile, alphabet
 
 FILTER_LAYER, FIRST_LAYER, GATE_LAYER, LATER_LAYERS = range(4)
-FEATURE_BITS = 4  # fraction bits of the guesses, and of the sizes as the first layer reads them
 MAX_WIDTH = 128
+LEAN_OFFSET = 64  # added to a signed lean, where hidden values are bytes
 
 SIGNIFICANT, TRUST, GROWS, BLOCK = range(4)  # the outputs, which are logits but for `TRUST`
 """`TRUST` is the factor that makes the lean the sign's logit. The light prior gives that logit itself."""
@@ -68,8 +74,12 @@ def _frequency(rules: Rules, logit: int) -> int:
 
 @inline
 def _dense(rules: Rules, layer: int, rows: int, scratch: np.ndarray, source: int, target: int) -> None:
-    inputs = Inputs(pointer(scratch, source), lines=1, first_line=0, line_stride=0)
-    apply_layer(rules.prior, layer, rows, inputs, pointer(scratch, target))
+    apply_rows(rules.prior, layer, rows, pointer(scratch, source), pointer(scratch, target))
+
+
+@inline
+def _as_byte(value: int, offset: int) -> int:
+    return min(max((value + 8 >> ACTIVATION_BITS - BYTE_BITS) + offset, 0), BYTE_LIMIT)
 
 
 @helper
@@ -79,19 +89,26 @@ def _run_network(rules: Rules, scratch: np.ndarray, network: int, rows: int) -> 
     _dense(rules, base + FILTER_LAYER, rows, scratch, SIGNED_AT, _GUESSES_AT)
     for row in range(rows):
         guesses = load_wide(values, _GUESSES_AT + row * FILTERS)
-        sizes = log2_fixed(abs(guesses) + (1 << FEATURE_BITS), 3) - 8 * FEATURE_BITS
+        sizes = strengths(guesses)
         store(values, SIZES_AT + row * SIZES + FILTERED_AT, sizes)
         store(values, _GUESSES_AT + row * FILTERS, with_sign_of(sizes, guesses))
 
-    source, target = _HIDDEN_AT, _SPARE_AT
-    _dense(rules, base + FIRST_LAYER, rows, scratch, SIZES_AT, source)
+    source, target, first = _HIDDEN_AT, _SPARE_AT, rules.prior.table[base + FIRST_LAYER]
+    of_bytes, row_size = first.takes_bytes, first.row_size
+    for at in range(0, rows * SIZES if of_bytes else 0, SHORT_LANES):
+        narrow = cast(smaller(load(values, SIZES_AT + at, SHORT_LANES), BYTE_LIMIT), np.int8)
+        store(values, target + (at >> 1), reinterpret(narrow, np.int16))
+    _dense(rules, base + FIRST_LAYER, rows, scratch, target if of_bytes else SIZES_AT, source)
     _dense(rules, base + GATE_LAYER, rows, scratch, source, target)
-    width = rules.prior.table[base + FIRST_LAYER].outputs
     for row in range(rows):
         weighed = total(load_wide(values, target + row * FILTERS) * load_wide(values, _GUESSES_AT + row * FILTERS))
-        lean, own = min(max(weighed >> FEATURE_BITS, -32767), 32767), values[SIGNED_AT + row * SIGNED + CENTRE]
-        last = source + (row + 1) * width - 1  # the last two hidden values have served the gates, and give way
-        values[_LEANS_AT + row], values[last - 1], values[last] = lean, abs(lean), lean * np.sign(own)
+        values[_LEANS_AT + row] = lean = min(max(weighed >> FEATURE_BITS, -32767), 32767)
+        outwards = lean * np.sign(values[SIGNED_AT + row * SIGNED + CENTRE])
+        last = source + (row + 1) * row_size - 1  # the last two hidden values have served the gates, and give way
+        if of_bytes:
+            values[last] = _as_byte(abs(lean), 0) | _as_byte(outwards, LEAN_OFFSET) << 8
+        else:
+            values[last - 1], values[last] = abs(lean), outwards
 
     for layer in range(LATER_LAYERS, rules.layers_per_network):
         _dense(rules, base + layer, rows, scratch, source, target)
@@ -100,11 +117,12 @@ def _run_network(rules: Rules, scratch: np.ndarray, network: int, rows: int) -> 
 
 
 @helper
-def predict(geometry: Geometry, tile: Tile, rules: Rules, batch: Batch, sweep: np.record, lightly: bool) -> None:
+def predict(geometry: Geometry, tile: Tile, rules: Rules, batch: Batch, sweep: np.record) -> None:
     """Write a sweep's frequencies: zero, positive and negative for a new latent, else 0 and 1."""
     start, output, columns, leans = 0, deciding_output(sweep), alphabet(sweep), pointer(batch.scratch, _LEANS_AT)
+    lightly = rules.layers_per_light_network > 0
     for index in range(len(geometry.bands)):
-        end, network = batch.ends[index], geometry.bands[index].network
+        end, network = batch.ends[index], sweep.networks + geometry.bands[index].network
         for first in range(start, end, CHUNK):
             rows = min(CHUNK, end - first)
             if lightly:
@@ -112,7 +130,7 @@ def predict(geometry: Geometry, tile: Tile, rules: Rules, batch: Batch, sweep: n
                 outputs = pointer(batch.scratch, run_light_network(rules, batch.scratch, network, rows))
             else:
                 describe(geometry, tile, batch, sweep, index, first, rows)
-                outputs = pointer(batch.scratch, _run_network(rules, batch.scratch, sweep.networks + network, rows))
+                outputs = pointer(batch.scratch, _run_network(rules, batch.scratch, network, rows))
             for row in range(rows):
                 frequencies = pointer(batch.frequencies, (first + row) * columns)
                 frequencies[1] = nonzero = _frequency(rules, outputs[row * OUTPUTS + output])

@@ -11,11 +11,11 @@ from codec.compiled.arguments import (
     Int32_4D,
     Int64_1D,
 )
-from codec.compiled.vector import load, reinterpret, store
+from codec.compiled.vector import SHORT_LANES, load, reinterpret, store
 from codec_image.wavelet.kernels.enhance import CORRECTION_BITS, FEATURES, Level, describe_line
 from codec_image.wavelet.kernels.features import FILTERED_AT, SIGNED, SIGNED_AT, SIZES_AT, describe
 from codec_image.wavelet.kernels.latents import coefficient
-from codec_image.wavelet.kernels.light import LIGHT_INPUTS, ROW, describe_lightly
+from codec_image.wavelet.kernels.light import DESCRIBED, describe_lightly
 from codec_image.wavelet.kernels.prior import deciding_output
 from codec_image.wavelet.kernels.state import Batch, Geometry, Rules, Tile
 
@@ -23,7 +23,7 @@ DECISION = np.dtype(
     [
         ("signed", np.int16, SIGNED),
         ("sizes", np.uint8, FILTERED_AT),
-        ("light", np.int8, LIGHT_INPUTS),
+        ("light", np.int8, DESCRIBED),
         *((name, np.uint8) for name in ("network", "output", "symbol", "present", "turn", "plane")),
     ]
 )
@@ -51,7 +51,7 @@ def record_decisions(
         for feature in range(FILTERED_AT):
             sizes[feature] = min(batch.scratch[SIZES_AT + feature], 255)
         describe_lightly(geometry, tile, batch, sweep, index, decision, 1)
-        store(example.light, 0, reinterpret(load(batch.scratch, 0, ROW), np.int8))
+        store(example.light, 0, reinterpret(load(batch.scratch, 0, SHORT_LANES), np.int8))
         example.turn, example.plane = batch.turn[0], tile.planes[index]
         example.network, example.output = sweep.networks + geometry.bands[index].network, deciding_output(sweep)
         example.symbol, example.present = batch.symbols[decision], 1

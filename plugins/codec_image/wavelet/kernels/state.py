@@ -108,8 +108,7 @@ class Rules(NamedTuple):
     layers_per_network: int
     light: Layers
     layers_per_light_network: int
-    lightly: Int64_2D
-    """For each plane and sweep, whether the light prior serves."""
+    """0 where the full prior serves."""
     sigmoid: Int64_1D
     lifting: Int64_1D
     steps: Int64_2D

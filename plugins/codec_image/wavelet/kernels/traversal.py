@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from codec.compiled import helper, inline, kernel
+from codec.compiled import helper, kernel
 from codec.compiled.arguments import Int64_1D
 from codec.compiled.range_coder import Coders, code_symbols
 from codec.compiled.vector import pointer
@@ -29,18 +29,10 @@ def traverse(
         for stage in range(min(first, 2 * highest), last - 1, -1):
             if stage % 2:
                 open_plane(geometry, tile, group, stage // 2)
-                if detail == WITH_GUIDES or (detail == WITH_PRIOR and not _is_all_light(rules, stage // 2)):
+                if detail >= WITH_GUIDES:
                     refresh_guides(geometry, tile, rules, group, finest, batch.pictures)
             if not _code_stage(geometry, tile, rules, batch, coders[index], group, stage, detail):
                 return
-
-
-@inline
-def _is_all_light(rules: Rules, plane: int) -> bool:
-    count = 0
-    for lightly in rules.lightly[plane]:
-        count += lightly
-    return count == len(rules.sweeps)
 
 
 @helper
@@ -52,7 +44,7 @@ def _code_stage(
         batch.turn[0], sweep = turn, rules.sweeps[turn]
         count = select(geometry, tile, batch, sweep, group, stage // 2)
         if detail == WITH_PRIOR:
-            predict(geometry, tile, rules, batch, sweep, rules.lightly[stage // 2, turn])
+            predict(geometry, tile, rules, batch, sweep)
         coded = code_symbols(coder, pointer(batch.frequencies, 0), pointer(batch.symbols, 0), count, alphabet(sweep))
         absorb(geometry, tile, rules, batch, sweep, coded)
         for index, band in enumerate(geometry.bands):

@@ -5,7 +5,7 @@ import numpy as np
 from codec_image.wavelet.geometry import level_sizes
 from codec_image.wavelet.kernels.lifting import LIFT_BITS, merge
 from codec_image.wavelet.kernels.prior import LOGIT_LIMIT, TOTAL
-from codec_image.wavelet.kernels.state import LIKELY, PLANES, REFINE, STAGES, UNLIKELY
+from codec_image.wavelet.kernels.state import LIKELY, REFINE, STAGES, UNLIKELY
 from codec_image.wavelet.weights import COLOURS, LEVELS, OWN, ROLES, SIBLINGS
 
 _CDF_9_7 = (-1.586134342, -0.052980118, 0.882911076, 0.443506852)
@@ -16,9 +16,9 @@ _GROUP_OF_LEVEL = (0, 0, 1, 2, 2, 2, 2, 2)
 _STEP_OF_GROUP = (2.8, 2.8 * 2 ** (-1 / 6), 2.8 * 2 ** (-1 / 3))
 # The last stage of each channel. Planes are split in two where most pictures spend most of their bytes.
 _LAST_STAGES = (
-    (10, 9, 8, 7, 6, 5, 4, 2, 0),
-    (12, 10, 9, 8, 7, 6, 5, 3, 0),
-    (14, 12, 11, 10, 9, 8, 7, 6, 5, 3, 0),
+    (10, 9, 8, 7, 6, 5, 4, 3, 0),
+    (12, 10, 9, 8, 7, 6, 5, 4, 0),
+    (14, 12, 11, 10, 9, 8, 7, 6, 5, 4, 0),
 )
 # How much more an error shows than one in the finest level.
 _VISIBILITY = (1, 1, 2.5, 5, 5, 5, 5, 5)
@@ -130,7 +130,6 @@ def designed_tensors() -> dict[str, np.ndarray]:
         "channels.child_weight": [_CHILD_WEIGHT],
         "prior.taps": [_taps(orientation) for orientation in range(4)],
         "light.taps": [_light_taps(orientation) for orientation in range(4)],
-        "light.sweeps": np.zeros((PLANES, len(_SWEEPS))),
         "prior.networks": _networks(),
         "prior.sigmoid": np.rint(TOTAL / (1 + np.exp(-logits / 32))).clip(2, TOTAL - 2),
     }

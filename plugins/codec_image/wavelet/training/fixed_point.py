@@ -10,7 +10,6 @@ from torch.nn import functional
 from codec.compiled.dense import BYTE_BITS, BYTE_LIMIT
 from codec_image.wavelet.weights import Weights
 
-_WEIGHT_BITS = 13  # at most; a layer with large weights gets fewer
 _BYTE_WEIGHT_BITS = 6  # at least; larger weights are clipped
 
 FloatLayer = tuple[torch.Tensor, torch.Tensor]
@@ -24,12 +23,14 @@ class Form(NamedTuple):
     output_bits: int
     """The fraction bits of its inputs and of its outputs."""
     takes_bytes: bool = False
+    most_bits: int = 13
+    """Fraction bits of the weights. A layer with large weights gets fewer."""
 
 
 def _rounded(weight: torch.Tensor, form: Form) -> tuple[torch.Tensor, int]:
     """The weight's integers, and their fraction bits."""
     limit = 127 if form.takes_bytes else 32767
-    bits = min(_WEIGHT_BITS, int(np.log2(limit / max(float(weight.abs().max()), 1e-9))))
+    bits = min(form.most_bits, int(np.log2(limit / max(float(weight.abs().max()), 1e-9))))
     bits = max(bits, _BYTE_WEIGHT_BITS) if form.takes_bytes else bits
     return (weight * 2**bits).round().clamp(-limit, limit), bits
 
@@ -66,7 +67,7 @@ def to_integers(prefix: str, layers: Sequence[FloatLayer], forms: Sequence[Form]
 
 def to_floats(weights: Weights, prefix: str, forms: Sequence[Form]) -> list[FloatLayer]:
     layers = []
-    for (weight, bias, shift), (input_bits, output_bits, _) in zip(weights.layers(prefix), forms, strict=True):
+    for (weight, bias, shift), (input_bits, output_bits, *_) in zip(weights.layers(prefix), forms, strict=True):
         weight = weight / 2 ** (shift + output_bits - input_bits)
         bias = (bias - (1 << shift >> 1)) / 2 ** (shift + output_bits)
         layers.append((torch.tensor(weight, dtype=torch.float32), torch.tensor(bias, dtype=torch.float32)))

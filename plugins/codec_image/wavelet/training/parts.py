@@ -46,46 +46,30 @@ class Part(Protocol):
 
 
 class Priors:
-    """The full prior and the light one learn from the same decisions, so either can serve any sweep."""
-
     steps_a_picture = 5
 
-    def __init__(self, full: PriorNetworks | None, light: LightNetworks | None) -> None:
-        self._full, self._light = full, light
-        self.networks: Sequence[tuple[nn.Module, float]] = [(each, 0.012) for each in (full, light) if each]
-        self._pools: dict[int, Pool] = {}
-        self._offsets = [0]
+    def __init__(self, networks: PriorNetworks | LightNetworks) -> None:
+        self._networks, self._is_light = networks, isinstance(networks, LightNetworks)
+        self.networks: Sequence[tuple[nn.Module, float]] = [(networks, 0.012)]
+        self._pools = [Pool(DECISION, _DECISION_POOL) for _ in networks.filters]
 
     def study(self, weights: Weights, pictures: Sequence[Path], random: np.random.Generator) -> None:
-        self._offsets = sorted(set(weights.rules.sweeps["networks"].tolist()))
         examples = prior_examples(weights, draw_picture(pictures, random), random)
         rows = examples.view(np.uint8).reshape(len(examples), DECISION.itemsize)
-        for network in range(self._offsets[-1] + int(weights.networks.max()) + 1):
-            if network not in self._pools:
-                self._pools[network] = Pool(DECISION, _DECISION_POOL)
-            self._pools[network].add(rows[examples["network"] == network])
+        for network, pool in enumerate(self._pools):
+            pool.add(rows[examples["network"] == network])
 
     def loss(self, random: np.random.Generator, device: torch.device) -> torch.Tensor:
         """Bits a decision."""
-        examples = np.stack([pool.draw(_DECISIONS_A_NETWORK, random).view(np.uint8) for pool in self._pools.values()])
-
-        def field(name: str) -> torch.Tensor:
-            return torch.from_numpy(examples.view(DECISION)[name]).to(device)
-
-        def by_band(values: torch.Tensor) -> torch.Tensor:
-            """A light network serves its band in every sweep."""
-            count = len(values) - self._offsets[-1]
-            return torch.cat([values[offset : offset + count] for offset in self._offsets], 1)
-
-        answers, losses = [field(name) for name in ("output", "symbol", "present")], []
-        if self._full:
-            losses.append(decision_bits(*self._full(field("signed").float(), field("sizes").float()), *answers).mean())
-        if self._light:
-            losses.append(decision_bits(*self._light(by_band(field("light")).float()), *map(by_band, answers)).mean())
-        return torch.stack(losses).sum()
+        examples = np.stack([pool.draw(_DECISIONS_A_NETWORK, random).view(np.uint8) for pool in self._pools])
+        names = ("signed", "light" if self._is_light else "sizes", "output", "symbol", "present")
+        signed, others, *answers = (torch.from_numpy(examples.view(DECISION)[name]).to(device) for name in names)
+        return decision_bits(
+            *self._networks(signed if self._is_light else signed.float(), others.float()), *answers
+        ).mean()
 
     def tensors(self) -> dict[str, np.ndarray]:
-        return (self._full.tensors() if self._full else {}) | (self._light.tensors() if self._light else {})
+        return self._networks.tensors()
 
 
 def decision_bits(

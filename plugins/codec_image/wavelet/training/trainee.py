@@ -12,7 +12,7 @@ from torch import nn
 from codec.errors import CodecError
 from codec.training import Trainee
 from codec.training.muon import Muon
-from codec_image.wavelet.training.design import BAND_NETWORKS, NETWORKS, designed_tensors
+from codec_image.wavelet.training.design import NETWORKS, designed_tensors
 from codec_image.wavelet.training.networks import SynthesisNetwork
 from codec_image.wavelet.training.parts import Part, Priors, Synthesis
 from codec_image.wavelet.training.priors import LightNetworks, PriorNetworks
@@ -74,15 +74,14 @@ def _with_learned(tensors: Mapping[str, np.ndarray], parts: Iterable[Part]) -> d
 
 
 def _parts_of(weights: Weights) -> tuple[Mapping[str, np.ndarray], dict[str, Part]]:
-    full = PriorNetworks.of(weights) if weights.layers("prior") else None
-    light = LightNetworks.of(weights) if weights.layers("light") else None
+    priors = LightNetworks.of(weights) if weights.layers("light") else PriorNetworks.of(weights)
     levels = {level: SynthesisNetwork.of(weights, level) for level in weights.synthesis}
-    return weights.tensors, {"prior": Priors(full, light), "synthesis": Synthesis(levels)}
+    return weights.tensors, {"prior": Priors(priors), "synthesis": Synthesis(levels)}
 
 
 def _new_parts() -> tuple[Mapping[str, np.ndarray], dict[str, Part]]:
     parts: dict[str, Part] = {
-        "prior": Priors(PriorNetworks(NETWORKS, PRIOR_HIDDEN), LightNetworks(BAND_NETWORKS, LIGHT_HIDDEN)),
+        "prior": Priors(PriorNetworks(NETWORKS, PRIOR_HIDDEN)),
         "synthesis": Synthesis({level: SynthesisNetwork(hidden) for level, hidden in SYNTHESIS_HIDDEN.items()}),
     }
     return _with_learned(designed_tensors(), parts.values()), parts
