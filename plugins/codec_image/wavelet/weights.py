@@ -12,9 +12,9 @@ from safetensors.numpy import load
 from codec.compiled.dense import Layers
 from codec.errors import CodecError
 from codec.support.files import reporting
+from codec_image.tensors import StoredLayer, integers, packed, shaped, stored_layers
 from codec_image.wavelet.kernels import enhance, features, light, prior
 from codec_image.wavelet.kernels.state import LIKELY, REFINE, STAGES, SWEEP, UNLIKELY, Rules
-from codec_image.wavelet.tensors import StoredLayer, integers, packed, shaped, stored_layers
 
 LEVELS = 7
 ROLES = 3  # brightness and the two colour differences; grey, alpha and black take the first role

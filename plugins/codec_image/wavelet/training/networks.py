@@ -9,8 +9,8 @@ from torch import nn
 from torch.nn import functional
 
 from codec.compiled.dense import ACTIVATION_BITS, BYTE_BITS
+from codec_image.fixed_point import Form, as_stored, to_bytes, to_floats, to_integers
 from codec_image.wavelet.kernels import enhance
-from codec_image.wavelet.training.fixed_point import Form, as_stored, to_bytes, to_floats, to_integers
 from codec_image.wavelet.weights import Weights
 
 _CORRECTION_SCALE = 1 / 32  # corrections are a small part of a step; at full scale, training diverges
@@ -34,7 +34,7 @@ class SynthesisNetwork(nn.Module):
     def of(cls, weights: Weights, level: int) -> "SynthesisNetwork":
         *stored, last = weights.layers(f"synthesis.{level}")
         network = cls([layer.weight.shape[-1] for layer in stored], of_bytes=last.weight.dtype == np.int8)
-        for depth, (matrix, bias) in enumerate(to_floats(weights, f"synthesis.{level}", network._forms())):
+        for depth, (matrix, bias) in enumerate(to_floats(weights.layers(f"synthesis.{level}"), network._forms())):
             network.matrices[depth].data = (matrix - network._shortcut(depth)) / network._scale(depth)
             network.biases[depth].data = bias / network._scale(depth)
         return network

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from codec.compiled.dense import ACTIVATION_BITS, BYTE_BITS, BYTE_LIMIT
+from codec_image.fixed_point import Form, as_stored, to_bytes, to_floats, to_integers
 from codec_image.wavelet.kernels import light, prior
 from codec_image.wavelet.kernels.features import (
     CENTRE,
@@ -20,7 +21,6 @@ from codec_image.wavelet.kernels.features import (
     PATCH_ROWS,
     SIGNED,
 )
-from codec_image.wavelet.training.fixed_point import Form, as_stored, to_bytes, to_floats, to_integers
 from codec_image.wavelet.weights import Weights
 
 _LIGHT_PATCH = slice(PATCH_COLUMNS, PATCH_COLUMNS + light.LIGHT_PATCH)
@@ -46,7 +46,7 @@ class PriorNetworks(nn.Module):
     def of(cls, weights: Weights) -> "PriorNetworks":
         last = weights.layers("prior")[-1].weight
         networks = cls(len(last), weights.prior_hidden, of_bytes=last.dtype == np.int8)
-        (filters, _), *layers = to_floats(weights, "prior", networks._forms())
+        (filters, _), *layers = to_floats(weights.layers("prior"), networks._forms())
         networks.filters.data = filters / _filter_scales()
         for matrix, bias, layer in zip(networks.matrices, networks.biases, layers, strict=True):
             matrix.data, bias.data = layer
@@ -115,7 +115,7 @@ class LightNetworks(nn.Module):
     def of(cls, weights: Weights) -> "LightNetworks":
         stored = weights.layers("light")
         networks = cls(len(stored[0].weight), [layer.weight.shape[-1] for layer in stored[1:-1]])
-        (filters, _), *layers = to_floats(weights, "light", networks._forms())
+        (filters, _), *layers = to_floats(weights.layers("light"), networks._forms())
         networks.filters.data = filters / _PATCH_SCALE
         for matrix, bias, layer in zip(networks.matrices, networks.biases, layers, strict=True):
             matrix.data, bias.data = layer

@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional
 
 from codec.compiled.dense import BYTE_BITS, BYTE_LIMIT
-from codec_image.wavelet.weights import Weights
+from codec_image.tensors import StoredLayer
 
 _BYTE_WEIGHT_BITS = 6  # at least; larger weights are clipped
 
@@ -65,9 +65,9 @@ def to_integers(prefix: str, layers: Sequence[FloatLayer], forms: Sequence[Form]
     return tensors | {f"{prefix}.shifts": np.array(shifts, np.int32)}
 
 
-def to_floats(weights: Weights, prefix: str, forms: Sequence[Form]) -> list[FloatLayer]:
+def to_floats(stored: Sequence[StoredLayer], forms: Sequence[Form]) -> list[FloatLayer]:
     layers = []
-    for (weight, bias, shift), (input_bits, output_bits, *_) in zip(weights.layers(prefix), forms, strict=True):
+    for (weight, bias, shift), (input_bits, output_bits, *_) in zip(stored, forms, strict=True):
         weight = weight / 2 ** (shift + output_bits - input_bits)
         bias = (bias - (1 << shift >> 1)) / 2 ** (shift + output_bits)
         layers.append((torch.tensor(weight, dtype=torch.float32), torch.tensor(bias, dtype=torch.float32)))
