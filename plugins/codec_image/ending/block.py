@@ -5,10 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from codec_image.ending.kernels.causal import MARGIN
+from codec_image.ending.kernels.state import FRACTION_BITS
 from codec_image.ending.levels import Levels
-
-FRACTION_BITS = 6
-"""Of the base of an 8-bit picture."""
 
 Area = tuple[slice, slice]
 """Rows and columns."""

@@ -11,14 +11,15 @@ from numpy.typing import DTypeLike
 from codec.entropy import Echo, kernel_coders
 from codec.model import Coder
 from codec.support.threads import parallel_map, thread_count
-from codec_image.ending import causal
-from codec_image.ending.block import FRACTION_BITS, Area, Block, Plan, rounded, with_margin
+from codec_image.ending import causal, peeling
+from codec_image.ending.block import Area, Block, Plan, rounded, with_margin
 from codec_image.ending.kernels.causal import BLOCK, MARGIN
+from codec_image.ending.kernels.peeling import code_flag
+from codec_image.ending.kernels.state import FRACTION_BITS, LAYERS
 from codec_image.ending.weights import EndingWeights
 
 __all__ = ["FRACTION_BITS", "LAYERS", "Ending", "peak_memory"]
 
-LAYERS = 3
 _SCRATCH = 3 << 20  # for the block that a thread is working on
 _PER_BLOCK = 2048
 
@@ -33,7 +34,7 @@ class Ending:
         self._weights, self._shape, self._dtype, self._truth = weights, shape, np.dtype(dtype), truth
         self._across = math.ceil(shape[1] / BLOCK)
         self.lanes = math.ceil(shape[0] / BLOCK) * self._across
-        self._plans: dict[int, list[Plan]] = {}
+        self._plans: dict[int, tuple[bool, list[Plan]]] = {}  # and whether the block is peeled
         self._depths: dict[int, int] = {}  # for each lane that is wanted and not cut, how many layers it has
 
     def lanes_for(self, area: Area | None) -> list[int]:
@@ -108,7 +109,9 @@ class Ending:
             for first, span in zip((top, left), self._window, strict=True)
         )
         samples, hidden = self._samples[rows, columns], None
-        wanted = np.ones(samples.shape, bool) if self._settled is None else ~self._settled[rows, columns]
+        wanted = np.ones(samples.shape, bool)
+        if self._settled is not None:
+            np.logical_not(self._settled[rows, columns], out=wanted)
         if self._hidden is not None and (clear := self._hidden[rows, columns, None]).any():
             hidden = wanted & clear
             hidden[..., -1] = False
@@ -119,13 +122,23 @@ class Ending:
     def _code_layer(self, lane: int, layer: int, block: Block, hidden: np.ndarray | None, coders: np.ndarray) -> None:
         last = layer == LAYERS - 1
         if layer == 0:
-            self._plans[lane] = causal.code_high_bits(block, coders)
-        else:
-            causal.refine(block, self._plans[lane], last, coders)
+            peeled = self._code_method(block, coders)
+            self._plans[lane] = peeled, (peeling.code_plans if peeled else causal.code_high_bits)(block, coders)
+        peeled, plans = self._plans[lane]
+        if peeled:
+            peeling.code_layer(self._weights.networks[layer], layer, block, plans, coders)
+        elif layer:
+            causal.refine(block, plans, last, coders)
         if last:
             del self._plans[lane]
             if hidden is not None:
                 causal.code_hidden(block._replace(wanted=hidden), coders)
+
+    def _code_method(self, block: Block, coders: np.ndarray) -> bool:
+        """Whether the networks code the block."""
+        if self._dtype != np.uint8 or not self._weights.networks:
+            return False
+        return bool(code_flag(block.truth is not None and peeling.suits(block), coders))
 
 
 def peak_memory(shape: tuple[int, ...], dtype: DTypeLike) -> int:

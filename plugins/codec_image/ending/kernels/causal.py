@@ -92,7 +92,7 @@ def code_predictor(weights: Int64_1D, shift: int, coders: Coders) -> int:
     """Code the weights, and how many low bits are left to the later layers. Returns the latter."""
     coder, counts = coders[0], stack(np.uint16, COUNTS)
     reset_counts(counts)
-    if code_bits(coder, weights.any(), 1):
+    if code_bits(coder, int(weights.any()), 1):
         for index in range(TERMS):
             weight = unfolded(code_number(coder, counts, folded(weights[index]), _WEIGHT_SPREAD, False))
             weights[index] = min(max(weight, -LARGEST_WEIGHT), LARGEST_WEIGHT)
