@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codec_image.ending.kernels.causal import MARGIN
-from codec_image.ending.kernels.state import FRACTION_BITS
+from codec_image.ending.kernels.state import FRACTION_BITS, LARGEST_BASE
 from codec_image.ending.levels import Levels
 
 Area = tuple[slice, slice]
@@ -38,7 +38,7 @@ def rounded(base: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """The samples that a base stands for."""
     if dtype != np.uint8:
         return base
-    return (base.clip(0, 255 << FRACTION_BITS) + (1 << FRACTION_BITS - 1) >> FRACTION_BITS).astype(np.uint8)
+    return (base.clip(0, LARGEST_BASE) + (1 << FRACTION_BITS - 1) >> FRACTION_BITS).astype(np.uint8)
 
 
 def with_margin(array: np.ndarray, area: Area) -> np.ndarray:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from codec_image.ending.block import INSIDE
-from codec_image.ending.kernels.causal import LARGEST_WEIGHT, TERMS, WEIGHT_BITS, Plane, record_terms
+from codec_image.ending.kernels.causal import TERMS, WEIGHT_BITS, Plane, record_terms
+from codec_image.ending.kernels.fitting import fit_weights
 from codec_image.ending.levels import Levels
 
 _FITTED = 3000  # samples, about
-_ROUNDS = 3
 _WEIGHTS_COST = 170  # bits
 _STRETCH, _QUIETEST = 8, 0.02
 
@@ -23,7 +23,7 @@ class Fit(NamedTuple):
 
 
 def fit_predictor(plane: Plane) -> Fit:
-    """Least squares, reweighted so that large errors count about as little as they cost."""
+    """Fitted weights, or none if they would not pay for themselves."""
     places = np.flatnonzero(plane.wanted)
     count, places = len(places), places[:: len(places) // _FITTED | 1].copy()
     rows, known = np.empty((len(places), TERMS + 1), np.int64), plane.guide.copy()
@@ -32,20 +32,14 @@ def fit_predictor(plane: Plane) -> Fit:
     terms, targets = rows[:, :TERMS].astype(float), rows[:, TERMS].astype(float)
 
     def judged(weights: np.ndarray, cost: int) -> Fit:
-        errors = abs(np.rint(targets - terms @ weights / (1 << WEIGHT_BITS)))
+        errors = abs(np.rint(targets - np.einsum("ij,j->i", terms, weights.astype(float)) / (1 << WEIGHT_BITS)))
         stretches = errors[: len(errors) // _STRETCH * _STRETCH].reshape(-1, _STRETCH).mean(1)
         quiet = int(len(stretches) * _QUIETEST)
         noise = np.partition(stretches, quiet)[quiet] if len(stretches) else 0
         return Fit(weights, count * np.log2(1 + 2 * errors).mean() + cost, noise)
 
-    errors = abs(targets) + abs(terms[:, :4]).mean(1)
-    for _ in range(_ROUNDS):
-        scaled = terms.T / (errors + np.median(errors) + 0.5) ** 2
-        moments = scaled @ terms
-        moments += np.diag(1e-7 * moments.diagonal() + 1e-3)
-        solution = np.linalg.solve(moments, scaled @ targets)
-        errors = abs(targets - terms @ solution)
-    weights = np.rint(solution * (1 << WEIGHT_BITS)).clip(-LARGEST_WEIGHT, LARGEST_WEIGHT).astype(np.int64)
+    weights = np.zeros(TERMS, np.int64)
+    fit_weights(rows, int(np.median(abs(targets)) / 2) + 1, weights)
     return min(judged(np.zeros(TERMS, np.int64), 0), judged(weights, _WEIGHTS_COST), key=lambda fit: fit.bits)
 
 

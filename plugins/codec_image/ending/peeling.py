@@ -12,6 +12,7 @@ from codec_image.ending.kernels.peeling import peel
 from codec_image.ending.kernels.state import (
     FRONT,
     HABITS,
+    LARGEST_BASE,
     LEVELS,
     MEMBERS,
     MOST_INPUTS,
@@ -64,11 +65,12 @@ def groups(block: Block, plans: Sequence[Plan]) -> Iterator[Group]:
     """The colour together, and any other component alone. The block takes their samples at the end."""
     samples, count = np.ascontiguousarray(block.samples), block.samples.shape[2]
     truth = _NO_TRUTH if block.truth is None else np.ascontiguousarray(block.truth)
+    base = np.minimum(np.maximum(block.base, 0), LARGEST_BASE)  # the kernel indexes by it
     nearest = np.array([_nearest(plan.levels) for plan in plans])
     colour = [_COLOUR] if count >= MEMBERS else []
     for members in [*colour, *((alone,) * MEMBERS for alone in range(MEMBERS * len(colour), count))]:
         if block.wanted[..., min(members) : max(members) + 1].any():
-            yield Group(samples, truth, block.wanted.view(np.uint8), block.base, nearest, np.array(members, np.int64))
+            yield Group(samples, truth, block.wanted.view(np.uint8), base, nearest, np.array(members, np.int64))
     block.samples[:] = samples
 
 

@@ -90,12 +90,12 @@ def describe(network: Network, planes: Planes, front: Front, height: int, width:
         flags = choices ^ PACKED - 1 | (x & 1) * PACKED | (y & 1) * 2 * PACKED
         store(row, traits_at, _traits(shape, load(planes.samples, place * QUAD, QUAD), flags, (x == 0) | (y == 0)))
 
-        # A network with fewer inputs leaves the last habits unread, and the next row is written over them.
-        above = max(y - 1, 0)
-        left = y if x else above
-        habits = load(planes.habits, left * HABITS, HABITS) + load(planes.habits, above * HABITS, HABITS) >> 1
-        store(front.habits, count * HABITS, habits)
-        store(row, traits_at + TRAITS, habits >> _HABIT_BITS - 1)
+        if network.has_habits:  # those that it leaves unread are written over by the next row
+            above = max(y - 1, 0)
+            left = y if x else above
+            habits = load(planes.habits, left * HABITS, HABITS) + load(planes.habits, above * HABITS, HABITS) >> 1
+            store(front.habits, count * HABITS, habits)
+            store(row, traits_at + TRAITS, habits >> _HABIT_BITS - 1)
         pointer(front.places, 0)[count], pointer(front.choices, 0)[count] = place, choices
         pointer(front.outcomes, 0)[count] = pointer(planes.outcomes, 0)[place]
         count += 1

@@ -67,7 +67,8 @@ def peel(
             elif outcomes[index]:
                 distances = _code_distances(group, places[index], outcomes[index], counts, spread, coder)
                 _move(planes, places[index], step * distances * (1 - coder.stopped), False)
-        learn_habits(planes, front, count)
+        if network.has_habits:
+            learn_habits(planes, front, count)
         done += count
     return_samples(group, planes)
     return done

@@ -32,11 +32,8 @@ from codec_image.ending.kernels.state import (
     radius_of,
 )
 
-_LOWEST, _HIGHEST = -8 * ONE, 263 * ONE
 _LARGEST_ERROR = 4 * ONE - 1
-_ROUNDED = 1 << 16 - FRACTION_BITS  # values that a base can round to, and one more
-_CENTRES = MEMBERS * (_ROUNDED + 1)
-_CHOICES = MEMBERS * LEVELS
+_TABLE = MEMBERS * LEVELS
 
 
 @inline
@@ -61,8 +58,6 @@ def _tabulate(group: Group, layer: int, centres: Pointer, choices: Pointer) -> N
     """For each member, the centre of each rounded base, and the choices of each centre."""
     for member in range(MEMBERS):
         nearest, reach = pointer(group.nearest, group.members[member] * LEVELS), radius_of(layer) + 1
-        for value in range(_ROUNDED + 1):
-            centres[member * (_ROUNDED + 1) + value] = nearest[min(max(value - _ROUNDED // 2, 0), LEVELS - 1)]
         repeated = member > 0 and group.members[member] == group.members[0]
         for centre in range(LEVELS):
             below, above = centre - reach, centre + reach
@@ -70,6 +65,7 @@ def _tabulate(group: Group, layer: int, centres: Pointer, choices: Pointer) -> N
                 own = BELOW * (nearest[0] <= below) + ABOVE * (nearest[LEVELS - 1] >= above)
             else:
                 own = BELOW * (nearest[max(below, 0)] == below) + ABOVE * (nearest[min(above, LEVELS - 1)] == above)
+            centres[member * LEVELS + centre] = nearest[centre]
             choices[member * LEVELS + centre] = 0 if repeated else own << CHOICE_BITS * member
 
 
@@ -77,7 +73,7 @@ def _tabulate(group: Group, layer: int, centres: Pointer, choices: Pointer) -> N
 def fill_planes(group: Group, planes: Planes, layer: int) -> None:
     height, width, count = group.samples.shape
     members, radius = (group.members[0], group.members[1], group.members[2]), radius_of(layer)
-    centres, table = stack(np.uint8, _CENTRES), stack(np.uint8, _CHOICES)
+    centres, table = stack(np.uint8, _TABLE), stack(np.uint8, _TABLE)
     _tabulate(group, layer, centres, table)
     planes.habits[:] = 0
     for y in range(-MARGIN, height + MARGIN):
@@ -103,9 +99,7 @@ def fill_planes(group: Group, planes: Planes, layer: int) -> None:
                 for member in range(MEMBERS):
                     at = x * count + members[member]
                     sample, value = own[at], base[at] + (1 << FRACTION_BITS - 1) >> FRACTION_BITS
-                    told = (
-                        np.int64(wanted[at] & (sample == centres[member * (_ROUNDED + 1) + _ROUNDED // 2 + value])) - 1
-                    )
+                    told = np.int64(wanted[at] & (sample == centres[member * LEVELS + value])) - 1
                     samples[x * QUAD + member], known[x * QUAD + member] = sample, told
                     packed |= table[member * LEVELS + sample] & ~told
                 choices[x], outcomes[x] = packed, 0
@@ -118,8 +112,7 @@ def fill_planes(group: Group, planes: Planes, layer: int) -> None:
                 outcomes[x] = packed & choices[x]
 
         for at in range(0, (width + 2 * MARGIN) * QUAD, SHORT_LANES):
-            bases = clip(load(shapes, at, SHORT_LANES) >> FRACTION_BITS - FEATURE_BITS - 1, 2 * _LOWEST, 2 * _HIGHEST)
-            bases = bases + 1 >> 1
+            bases = (load(shapes, at, SHORT_LANES) >> FRACTION_BITS - FEATURE_BITS - 1) + 1 >> 1
             differences = (load(planes.samples, first + at, SHORT_LANES) << FEATURE_BITS) - bases
             store(errors, at, as_errors(differences, load(errors, at, SHORT_LANES)))
             store(shapes, at, bases - first_beside_others(bases))

@@ -24,6 +24,7 @@ ONE = 1 << FEATURE_BITS
 FEATURE_ZERO = 64
 """The byte that stands for a feature of 0."""
 LEVELS = 256
+LARGEST_BASE = LEVELS - 1 << FRACTION_BITS
 LAYERS = 3
 MEMBERS = 3
 """Components that are peeled together."""
@@ -52,6 +53,7 @@ class Network(NamedTuple):
     shape_taps: Int64_1D
     error_taps: Int64_1D
     """Where each neighbour lies in a plane, relative to the pixel."""
+    has_habits: bool
     chances: Uint16_1D
     """The frequency of an outcome whose logit is so far below the largest."""
 
@@ -64,7 +66,7 @@ class Group(NamedTuple):
     """Empty in a decoder."""
     wanted: Uint8_3D
     base: Int16_3D
-    """With its margin."""
+    """With its margin, from 0 to `LARGEST_BASE`."""
     nearest: Uint8_2D
     """For each component and value, the nearest level that the block may hold."""
     members: Int64_1D

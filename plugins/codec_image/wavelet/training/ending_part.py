@@ -14,12 +14,12 @@ from codec_image.ending import peeling
 from codec_image.ending.block import Block, rounded, with_margin
 from codec_image.ending.kernels.causal import BLOCK
 from codec_image.ending.kernels.peeling import peel
-from codec_image.ending.kernels.state import FRACTION_BITS, LAYERS
+from codec_image.ending.kernels.state import FRACTION_BITS
+from codec_image.ending.training.networks import DESIGNS, LayerNetwork, chances
 from codec_image.ending.weights import EndingWeights
 from codec_image.wavelet.kernels.pixels import MATRIX_BITS
 from codec_image.wavelet.latents import ImageLatents
 from codec_image.wavelet.synthesis import synthesise
-from codec_image.wavelet.training.ending_networks import DESIGNS, LayerNetwork, chances
 from codec_image.wavelet.training.examples import draw_picture
 from codec_image.wavelet.training.pool import Pool
 from codec_image.wavelet.weights import Weights
@@ -46,7 +46,8 @@ class EndingPart:
 
     @classmethod
     def of(cls, weights: Weights) -> Self:
-        return cls([LayerNetwork.of(weights, layer) for layer in range(LAYERS) if weights.layers(f"ending.{layer}")])
+        ending = EndingWeights(weights.tensors)
+        return cls([LayerNetwork.of(ending, layer) for layer in range(len(ending.networks))])
 
     def study(self, weights: Weights, pictures: Sequence[Path], random: np.random.Generator) -> None:
         truth = _varied(_crop(draw_picture(pictures, random), random), random)
@@ -83,7 +84,7 @@ def _base_of(weights: Weights, pixels: np.ndarray) -> np.ndarray:
     plain.synthesis, colour = {}, latents.side.colour
     components = synthesise(plain, latents.shape, latents.tiles, lambda level, inputs: None)
     levels = components.transpose(1, 2, 0) @ colour.matrix() / (257 << MATRIX_BITS) + list(colour.means)
-    return np.rint(levels * (1 << FRACTION_BITS)).astype(np.int16)
+    return np.rint(levels.clip(0, 255) * (1 << FRACTION_BITS)).astype(np.int16)
 
 
 def _crop(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -26,9 +26,9 @@ from codec_image.ending.kernels.state import (
     TRAITS,
     radius_of,
 )
-from codec_image.ending.weights import MOST_CHANCE
-from codec_image.wavelet.training.fixed_point import Form, as_stored, to_bytes, to_floats, to_integers
-from codec_image.wavelet.weights import Weights
+from codec_image.ending.weights import MOST_CHANCE, TAPS, EndingWeights
+from codec_image.fixed_point import Form, as_stored, to_bytes, to_floats, to_integers
+from codec_image.tensors import stored_layers
 
 Taps = list[tuple[int, int]]
 
@@ -38,7 +38,6 @@ _DIAMOND = [*_RING, (0, -2), (-2, 0), (0, 2), (2, 0)]
 _BEHIND = [(0, -1), (-1, 0), (-1, -1), (-1, 1), (0, -2), (-2, 0)]
 _FAR_BEHIND = [(-1, -2), (-2, -1), (-2, 1)]
 _IMPOSSIBLE = -30.0
-_TAPS = ("shape_taps", "error_taps")
 _OFFSET = FEATURE_ZERO / 2**FEATURE_BITS  # the networks learn on features about 0, and the first bias allows for that
 
 
@@ -80,12 +79,13 @@ class LayerNetwork(nn.Module):
         self.matrices[-1].data *= 0.1
 
     @classmethod
-    def of(cls, weights: Weights, layer: int) -> Self:
+    def of(cls, weights: EndingWeights, layer: int) -> Self:
         prefix = f"ending.{layer}"
-        shapes, errors = ([(y, x) for y, x in weights.tensors[f"{prefix}.{name}"].tolist()] for name in _TAPS)
-        inputs, *hidden = (len(weight) for weight, _, _ in weights.layers(prefix))
+        shapes, errors = ([(y, x) for y, x in weights.tensors[f"{prefix}.{name}"].tolist()] for name in TAPS)
+        stored = stored_layers(weights.tensors, prefix)
+        inputs, *hidden = (len(each.weight) for each in stored)
         network = cls(layer, Design(shapes, errors, inputs - QUAD * len(shapes + errors) - TRAITS, tuple(hidden)))
-        for depth, (weight, bias) in enumerate(to_floats(weights, prefix, network._forms())):
+        for depth, (weight, bias) in enumerate(to_floats(stored, network._forms())):
             network.matrices[depth].data = weight
             network.biases[depth].data = bias if depth else bias + _OFFSET * weight.sum(0)
         return network
@@ -126,7 +126,7 @@ class LayerNetwork(nn.Module):
             (self.matrices[0], self.biases[0] - _OFFSET * first.sum(0)),
             *zip(self.matrices[1:], self.biases[1:], strict=True),
         ]
-        taps = {f"{prefix}.{name}": np.array(getattr(self.design, name), np.int32) for name in _TAPS}
+        taps = {f"{prefix}.{name}": np.array(getattr(self.design, name), np.int32) for name in TAPS}
         return to_integers(prefix, layers, forms) | taps
 
     def _forms(self) -> list[Form]:
