@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import median
 
 
-def seconds(function: Callable[[], object], budget: float = 0, runs: int = 2) -> float:
+def seconds(function: Callable[[], object], budget: float = 0, runs: int = 2, clock: Callable[[], float] = time.perf_counter) -> float:
     """The shortest of at least `runs` runs, and of as many more as fit in `budget` seconds."""
     times: list[float] = []
     while len(times) < runs or sum(times) < budget:
-        start = time.perf_counter()
+        start = clock()
         function()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 

@@ -15,10 +15,11 @@ _GROUP_OF_LEVEL = (0, 0, 1, 2, 2, 2, 2, 2)
 # is being read, the other groups are not both a whole stage behind.
 _STEP_OF_GROUP = (2.8, 2.8 * 2 ** (-1 / 6), 2.8 * 2 ** (-1 / 3))
 # The last stage of each channel. Planes are split in two where most pictures spend most of their bytes.
+# None spans more than a plane at the fine end, or its group would run far ahead of the others.
 _LAST_STAGES = (
-    (10, 9, 8, 7, 6, 5, 4, 3, 0),
-    (12, 10, 9, 8, 7, 6, 5, 4, 0),
-    (14, 12, 11, 10, 9, 8, 7, 6, 5, 4, 0),
+    (10, 9, 8, 7, 6, 5, 4, 2, 0),
+    (12, 10, 9, 8, 7, 6, 4, 2, 0),
+    (14, 12, 11, 10, 9, 8, 7, 6, 4, 2, 0),
 )
 # How much more an error shows than one in the finest level.
 _VISIBILITY = (1, 1, 2.5, 5, 5, 5, 5, 5)

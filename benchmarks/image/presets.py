@@ -1,0 +1,67 @@
+"""Each bundled weights file on one thread, beside AVIF 4:4:4: `python -m benchmarks.image.presets FOLDER`.
+
+Times are CPU time at k=22, divided by AVIF's at quality 70 on one thread, and the tables give medians. Sizes are BD-rates
+on PSNR, against AVIF and against the oldest weights. Large pictures are mosaics of the folder's.
+"""
+
+import os
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import AvifImagePlugin
+
+import codec
+from benchmarks.image.curves import PSNR_RANGE, RATES, peer_points, points, slices
+from benchmarks.image.peers import ANCHOR, PEERS
+from benchmarks.image.pictures import mosaic
+from benchmarks.image.speed import LARGE_SIZES, K
+from benchmarks.image.study import Study, argument_parser
+from benchmarks.timing import medians, seconds
+from codec.registry import model_class
+
+cpu_seconds = partial(seconds, runs=3, clock=time.process_time)
+
+
+def ratios(pixels: np.ndarray, files: list[Path]) -> dict[str, dict[str, float]]:
+    avif = PEERS[ANCHOR]
+    encode = cpu_seconds(partial(avif.encode, pixels, avif.typical), runs=1)
+    decode = cpu_seconds(partial(avif.decode, avif.file(pixels, avif.typical)))
+    rows = {ANCHOR: {"encode ms": 1000 * encode, "decode ms": 1000 * decode}}
+    for path in files:
+        stream = codec.encode(pixels, k=K, weights=path)
+        rows[path.stem] = {
+            "encode": cpu_seconds(partial(codec.encode, pixels, k=K, weights=path), runs=2) / encode,
+            "decode": cpu_seconds(partial(codec.decode, stream, weights=path, output="numpy")) / decode,
+        }
+    return rows
+
+
+def main() -> None:
+    parser = argument_parser(__doc__)
+    parser.add_argument("--only", choices=("times", "sizes"))
+    arguments = parser.parse_args()
+    os.environ["CODEC_THREADS"], AvifImagePlugin.DEFAULT_MAX_THREADS = "1", 1
+    study = Study("-".join(filter(None, ["presets", arguments.only])), arguments)
+    files = [*filter(None, [arguments.weights]), *model_class(arguments.model).bundled_weights]
+    pictures, paths = dict(study.pictures()), [*study.paths.values()]
+    if arguments.only != "sizes":
+        large = [np.array(mosaic(paths[index :: len(LARGE_SIZES)] or paths, *size)) for index, size in enumerate(LARGE_SIZES)]
+        for name, group in {study.name: pictures.values(), "2 to 3 megapixels": large}.items():
+            rows = [ratios(pixels, files) for pixels in group]
+            study.report(name, {key: medians([row[key] for row in rows]) for key in rows[0]})
+    if arguments.only != "times":
+        for name, pixels in pictures.items():
+            study.add(ANCHOR, name, peer_points(pixels, ANCHOR, ["psnr"]))
+            for path in files:
+                stream = codec.encode(pixels, bpp=max(RATES), weights=path)
+                study.add(path.stem, name, points(pixels, slices(stream, weights=path), ["psnr"]))
+        for anchor in (ANCHOR, files[-1].stem):
+            rates = {path.stem: study.bd_rates(path.stem, anchor, "psnr", PSNR_RANGE) for path in files}
+            study.compare(f"BD-rate against {anchor}, %", rates)
+    study.save()
+
+
+if __name__ == "__main__":
+    main()
