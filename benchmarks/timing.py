@@ -5,7 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import median
 
 
-def seconds(function: Callable[[], object], budget: float = 0, runs: int = 2, clock: Callable[[], float] = time.perf_counter) -> float:
+def seconds(
+    function: Callable[[], object], budget: float = 0, runs: int = 2, clock: Callable[[], float] = time.perf_counter
+) -> float:
     """The shortest of at least `runs` runs, and of as many more as fit in `budget` seconds."""
     times: list[float] = []
     while len(times) < runs or sum(times) < budget:

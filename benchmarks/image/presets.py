@@ -47,7 +47,9 @@ def main() -> None:
     files = [*filter(None, [arguments.weights]), *model_class(arguments.model).bundled_weights]
     pictures, paths = dict(study.pictures()), [*study.paths.values()]
     if arguments.only != "sizes":
-        large = [np.array(mosaic(paths[index :: len(LARGE_SIZES)] or paths, *size)) for index, size in enumerate(LARGE_SIZES)]
+        large = [
+            np.array(mosaic(paths[index :: len(LARGE_SIZES)] or paths, *size)) for index, size in enumerate(LARGE_SIZES)
+        ]
         for name, group in {study.name: pictures.values(), "2 to 3 megapixels": large}.items():
             rows = [ratios(pixels, files) for pixels in group]
             study.report(name, {key: medians([row[key] for row in rows]) for key in rows[0]})

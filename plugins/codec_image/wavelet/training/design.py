@@ -110,7 +110,8 @@ def _basis_norms(lifting: np.ndarray) -> np.ndarray:
     return np.einsum("ld,la->lda", norms, norms).reshape(-1, 4)
 
 
-def designed_tensors() -> dict[str, np.ndarray]:
+def designed_tensors(light: bool = False) -> dict[str, np.ndarray]:
+    """For the full prior, or for the light one, whose networks serve their bands in every sweep."""
     lifting = np.rint(np.array(_CDF_9_7) * (1 << LIFT_BITS)).astype(np.int64)
     norms = _basis_norms(lifting)
     steps = np.rint(257 * np.take(_STEP_OF_GROUP, _GROUP_OF_LEVEL)[:, None] / norms)
@@ -125,12 +126,11 @@ def designed_tensors() -> dict[str, np.ndarray]:
             for group, lasts in enumerate(_LAST_STAGES)
             for above, last in zip((STAGES, *lasts), lasts, strict=False)
         ],
-        "channels.sweeps": [(*sweep, BAND_NETWORKS * (sweep[0] == UNLIKELY)) for sweep in _SWEEPS],
+        "channels.sweeps": [(*sweep, BAND_NETWORKS * (sweep[0] == UNLIKELY and not light)) for sweep in _SWEEPS],
         "channels.neighbours": [_neighbours(role) for role in range(ROLES)],
         "channels.independent": [1],
         "channels.child_weight": [_CHILD_WEIGHT],
-        "prior.taps": [_taps(orientation) for orientation in range(4)],
-        "light.taps": [_light_taps(orientation) for orientation in range(4)],
+        "light.taps" if light else "prior.taps": [(_light_taps if light else _taps)(side) for side in range(4)],
         "prior.networks": _networks(),
         "prior.sigmoid": np.rint(TOTAL / (1 + np.exp(-logits / 32))).clip(2, TOTAL - 2),
     }

@@ -12,7 +12,8 @@ from torch import nn
 from codec.errors import CodecError
 from codec.training import Trainee
 from codec.training.muon import Muon
-from codec_image.wavelet.training.design import NETWORKS, designed_tensors
+from codec_image.wavelet.training.design import BAND_NETWORKS, NETWORKS, designed_tensors
+from codec_image.wavelet.training.ending_part import EndingPart
 from codec_image.wavelet.training.networks import SynthesisNetwork
 from codec_image.wavelet.training.parts import Part, Priors, Synthesis
 from codec_image.wavelet.training.priors import LightNetworks, PriorNetworks
@@ -21,24 +22,35 @@ from codec_image.wavelet.weights import Weights
 PRIOR_HIDDEN, LIGHT_HIDDEN = (32, 32), (32,)
 SYNTHESIS_HIDDEN = {1: (32,) * 5, 2: (48,) * 5, 3: (48,) * 4}
 
+_PARTS = {
+    **{name: [name] for name in ("prior", "synthesis", "ending")},
+    "both": ["prior", "synthesis"],
+    "all": ["prior", "synthesis", "ending"],
+}
 _FIRST_PICTURES = 40
 _STEPS_A_RENEWAL = 200
 _FINE_TUNING_RATE = 0.3
 
 
 class ImageTrainee(Trainee):
-    """The setting `part` is "prior", "synthesis" or "both". Training the synthesis alone keeps the fingerprint."""
+    """docs/image-model.md lists the settings. Training the synthesis alone keeps the fingerprint."""
 
     def __init__(self, pictures: Sequence[Path], start: Path | None, settings: Mapping[str, str]) -> None:
-        part = settings.get("part", "both")
-        if settings.keys() - {"part", "rate"} or part not in ("prior", "synthesis", "both"):
-            raise CodecError("the image model's training settings are part=prior|synthesis|both and rate=NUMBER")
+        part, preset = settings.get("part", "both" if start else "all"), settings.get("preset", "default")
+        if settings.keys() - {"part", "rate", "preset"} or part not in _PARTS or preset not in ("default", "fast"):
+            raise CodecError(
+                f"the image model's training settings are part={'|'.join(_PARTS)}, rate=NUMBER and preset=fast"
+            )
+        if start and "preset" in settings:
+            raise CodecError(
+                "a preset shapes new networks, so it needs --from-scratch; to fine-tune one, name its --weights"
+            )
         self._pictures, self._steps = pictures, 0
         self._rate = _positive(settings["rate"]) if "rate" in settings else _FINE_TUNING_RATE if start else 1.0
-        self._tensors, parts = _parts_of(Weights.read(start)) if start else _new_parts()
-        self._parts = [each for name, each in parts.items() if part in (name, "both") and each.networks]
+        self._tensors, parts = _parts_of(Weights.read(start)) if start else _new_parts(preset)
+        self._parts = [parts[name] for name in _PARTS[part] if parts[name].networks]
         if not self._parts:
-            raise CodecError(f"{start} has no {part} to train")
+            raise CodecError(f"these weights have no {part} to train")
         self.network = nn.ModuleList(network for each in self._parts for network, _ in each.networks)
 
     def optimisers(self) -> list[Muon]:
@@ -76,15 +88,19 @@ def _with_learned(tensors: Mapping[str, np.ndarray], parts: Iterable[Part]) -> d
 def _parts_of(weights: Weights) -> tuple[Mapping[str, np.ndarray], dict[str, Part]]:
     priors = LightNetworks.of(weights) if weights.layers("light") else PriorNetworks.of(weights)
     levels = {level: SynthesisNetwork.of(weights, level) for level in weights.synthesis}
-    return weights.tensors, {"prior": Priors(priors), "synthesis": Synthesis(levels)}
+    return weights.tensors, {"prior": Priors(priors), "synthesis": Synthesis(levels), "ending": EndingPart.of(weights)}
 
 
-def _new_parts() -> tuple[Mapping[str, np.ndarray], dict[str, Part]]:
+def _new_parts(preset: str) -> tuple[Mapping[str, np.ndarray], dict[str, Part]]:
+    fast = preset == "fast"
     parts: dict[str, Part] = {
-        "prior": Priors(PriorNetworks(NETWORKS, PRIOR_HIDDEN)),
-        "synthesis": Synthesis({level: SynthesisNetwork(hidden) for level, hidden in SYNTHESIS_HIDDEN.items()}),
+        "prior": Priors(LightNetworks(BAND_NETWORKS, LIGHT_HIDDEN) if fast else PriorNetworks(NETWORKS, PRIOR_HIDDEN)),
+        "synthesis": Synthesis(
+            {level: SynthesisNetwork(hidden) for level, hidden in SYNTHESIS_HIDDEN.items() if not fast}
+        ),
+        "ending": EndingPart.new(preset),
     }
-    return _with_learned(designed_tensors(), parts.values()), parts
+    return _with_learned(designed_tensors(light=fast), parts.values()), parts
 
 
 def _positive(text: str) -> float:
