@@ -1,0 +1,1 @@
+"""The compiled coder of the pins. docs/format-exact.md defines it."""
