@@ -8,6 +8,7 @@ Each method imports what it needs, so that looking inside a stream loads neither
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
@@ -137,4 +138,8 @@ def _sampled_values(analysis: Analysis, picture: Picture, metadata: Metadata, re
 
     elif metadata.extent:
         loss = partial(Fidelity(picture.original, metadata).mse, most=1)
-    return list(sample_values(analysis.latents, len(analysis.sizes), loss))
+    latents, players = analysis.latents, len(analysis.sizes) - analysis.closing
+    if analysis.closing:
+        latents = copy.copy(latents)
+        latents.precedence = [pair for pair in latents.precedence if max(pair) < players]
+    return [*sample_values(latents, players, loss), *[0.0] * analysis.closing]

@@ -48,7 +48,7 @@ class ExactLatents(Latents):
         self, shape: tuple[int, ...], side: Side, lossy: Lossy, pins: Pins, ending: Ending, carrier: int, channels: int
     ) -> None:
         """`lossy` has so many `channels`. The pins follow its own symbols in the lanes of the channel `carrier`."""
-        self.side, self._pins, self._ending, self._carrier = side, pins, ending, carrier
+        self.side, self.pins, self._ending, self.carrier = side, pins, ending, carrier
         self._lossy: Lossy | None = lossy  # let go at the join, after which the ending knows more
         self._closing = range(channels, channels + LAYERS)
         self._shown = self._window = View(0, 0, shape[1], shape[0])
@@ -70,7 +70,7 @@ class ExactLatents(Latents):
             rows, columns = self._ending.window_for(self._area)
             self._window = View(columns.start, rows.start, columns.stop, rows.stop)
         self.lossy.narrow(view, self._window.box if view.reduce == 1 else None)
-        self._pinned_lanes = set(self._pins.lanes_for(self._window))
+        self._pinned_lanes = set(self.pins.lanes_for(self._window))
 
     def needed_lanes(self, channel: int) -> Collection[int]:
         if channel in self._closing:
@@ -80,7 +80,7 @@ class ExactLatents(Latents):
     def shows(self, channel: int) -> bool:
         if channel in self._closing:
             return self._shown.reduce == 1
-        return self._lossy is None or self._lossy.shows(channel) or channel == self._carrier
+        return self._lossy is None or self._lossy.shows(channel) or channel == self.carrier
 
     def join(self, channel: int) -> None:
         levels, self._lossy = self.lossy.plain(self._window.box), None
@@ -91,7 +91,7 @@ class ExactLatents(Latents):
             settled = np.empty(base.shape, bool)
             for part, scale in side.parts:
                 settled[..., part] = scale.is_constant
-            self._pins.mark(settled, self._window)
+            self.pins.mark(settled, self._window)
         if side.alpha and settled is not None:
             hidden = self._pin_alpha(base)
         self._ending.start(base, settled, hidden, self._area)
@@ -103,11 +103,11 @@ class ExactLatents(Latents):
         if channels[0] in self._closing:
             self._ending.code_run([channel - self._closing.start for channel in channels], lane, coders)
             return
-        if channels[0] == self._carrier and lane in self._pinned_lanes:  # with pins, precedence puts it first
+        if channels[0] == self.carrier and lane in self._pinned_lanes:  # with pins, precedence puts it first
             self.lossy.code_run(channels[:1], lane, [watched := _Watched(coders[0])])
             if watched.is_cut:
                 return
-            self._pins.code(lane, coders[0])
+            self.pins.code(lane, coders[0])
             channels, coders = channels[1:], coders[1:]
         if channels:
             self.lossy.code_run(channels, lane, coders)
@@ -119,13 +119,13 @@ class ExactLatents(Latents):
             self._ending.reveal(channel - self._closing.start)
             return
         self.lossy.reveal(channel)
-        if channel == self._carrier and self.side.pins:
-            self._pins.reveal()
+        if channel == self.carrier and self.side.pins:
+            self.pins.reveal()
 
     def copy(self) -> Self:
         twin = copy.copy(self)
         twin._lossy = None if self._lossy is None else self._lossy.copy()
-        twin._pins, twin._ending = self._pins.copy(), self._ending.copy()
+        twin.pins, twin._ending = self.pins.copy(), self._ending.copy()
         return twin
 
     def synthesise(self) -> np.ndarray:
@@ -147,7 +147,7 @@ class ExactLatents(Latents):
         else:
             samples = self._ordinary(self._lossy.finish() if last else self._lossy.synthesise())
         if self.side.pins:
-            (self._pins.write if self._shown.reduce == 1 else self._pins.write_reduced)(samples, self._shown)
+            (self.pins.write if self._shown.reduce == 1 else self.pins.write_reduced)(samples, self._shown)
         return samples
 
     def _ordinary(self, levels: np.ndarray) -> np.ndarray:
@@ -163,9 +163,9 @@ class ExactLatents(Latents):
     def _pin_alpha(self, base: np.ndarray) -> np.ndarray:
         """Put clear and opaque into the base, as context for the samples around them. Returns where it is clear."""
         side, alpha = self.side, base[..., -1]
-        clear = np.zeros(alpha.shape, bool)
         assert side.alpha is not None
-        for value, where in self._pins.common_values(side.components - 1, self._window):
+        clear = np.full(alpha.shape, side.alpha.greatest == 0)
+        for value, where in self.pins.common_values(side.components - 1, self._window):
             if side.alpha.low <= value <= side.alpha.high:
                 np.copyto(alpha, int(value) << FRACTION_BITS if side.dtype == np.uint8 else value, where=where)
             if value == 0:

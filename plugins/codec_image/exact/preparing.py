@@ -72,8 +72,8 @@ def _alpha_scale(alpha: np.ndarray) -> Scale:
     for rows in row_bands(alpha):
         partial = alpha[rows][(alpha[rows] > clear) & (alpha[rows] < opaque)]
         least, greatest = partial.min(initial=least), partial.max(initial=greatest)
-    if least > greatest:  # a cut that lacks the pins shows the picture
-        least = greatest = opaque
+    if least > greatest:  # a cut that lacks the pins shows the picture, if there is any to see
+        least = greatest = opaque if bits_of(alpha).any() else clear
     return Scale(clear, opaque, least, greatest)
 
 

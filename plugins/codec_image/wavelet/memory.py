@@ -1,6 +1,14 @@
 """How many bytes the model `image` allocates at most. The tests hold these figures to measured peaks."""
 
+import math
+
+from codec.header import Header
+from codec.model import View
 from codec.support.threads import thread_count
+from codec_image.ending import latents as ending
+from codec_image.ending.kernels.causal import BLOCK, MARGIN
+from codec_image.wavelet.weights import Weights
+from codec_image.wavelet.windows import tile_boxes, view_memory
 
 _PER_SAMPLE = 13  # the latents with their contexts, and one level of the transform
 _PER_PIXEL = 14  # the picture on its way in or out, which may pass through floats
@@ -16,3 +24,33 @@ def peak_memory(shape: tuple[int, ...]) -> int:
     padded = (height + _PADDING) * (width + _PADDING)
     in_progress = min(height * width, thread_count() * _TILE_PIXELS)
     return components * (padded * _PER_SAMPLE + in_progress * _SCRATCH) + height * width * _PER_PIXEL + _TABLES
+
+
+def exact_memory(shape: tuple[int, ...], depth: int) -> int:
+    """With pins and an ending. The wavelet's latents are let go before the ending begins."""
+    return max(peak_memory(shape), _ending_memory(shape, depth)) + _pin_memory(math.prod(shape), depth)
+
+
+def exact_view_memory(weights: Weights, header: Header, view: View) -> int:
+    height, width, components = header.shape
+    reach = BLOCK + MARGIN if view.reduce == 1 else 0
+    left, top = max(view.left - reach, 0), max(view.top - reach, 0)
+    window = View(left, top, min(view.right + reach, width), min(view.bottom + reach, height))
+    lossy = view_memory(weights, header.shape, view, window.box if view.reduce == 1 else None)
+    held = sum(
+        tile.height * tile.width
+        for tile in tile_boxes(header.shape)
+        if left - tile.width < tile.left < window.right and top - tile.height < tile.top < window.bottom
+    )
+    exact = _ending_memory((*(window if view.reduce == 1 else view).shape, components), header.depth)
+    return lossy + exact + _pin_memory(held * components, header.depth)
+
+
+def _ending_memory(shape: tuple[int, ...], depth: int) -> int:
+    """With the plain reconstruction that it starts from, its masks, and a copy of its result."""
+    return ending.peak_memory(shape, f"u{depth // 8}") + math.prod(shape) * (4 + depth // 8)
+
+
+def _pin_memory(samples: int, depth: int) -> int:
+    """A class for each sample. Literals of up to 16 bits fit in what the other estimates have to spare."""
+    return samples * (1 + (depth // 8 if depth > 16 else 0))

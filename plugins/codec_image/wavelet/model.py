@@ -1,56 +1,102 @@
 """The model `image`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from codec.errors import DamagedStreamError
+from codec.errors import CodecError, DamagedStreamError
 from codec.header import Header
-from codec.model import Analysis, Model, Request
+from codec.model import Analysis, Latents, Model, Request, View
+from codec_image.ending.latents import LAYERS, Ending
+from codec_image.ending.weights import EndingWeights
+from codec_image.exact.latents import ExactLatents
+from codec_image.exact.pins import Pins
+from codec_image.exact.preparing import choose_side, lossy_picture
+from codec_image.exact.side import Side as ExactSide
+from codec_image.exact.valuing import with_pins_and_ending
 from codec_image.wavelet.latents import ImageLatents, Side
-from codec_image.wavelet.memory import peak_memory
-from codec_image.wavelet.valuation import close_precedence, rank_channels
-from codec_image.wavelet.weights import Weights
+from codec_image.wavelet.memory import exact_memory, exact_view_memory, peak_memory
+from codec_image.wavelet.valuation import close_precedence, error_left, rank_channels
+from codec_image.wavelet.weights import LEVELS, Weights
+from codec_image.wavelet.windows import tile_boxes, view_memory
 
 if TYPE_CHECKING:
     from codec.training import Trainee
 
+_WEIGHTS = Path(__file__).parents[1] / "weights"
+
 
 class ImageModel(Model):
-    """Bit planes of a wavelet transform, coded with a learned prior and rebuilt by a learned synthesis."""
+    """Bit planes of a wavelet transform, coded with a learned prior and rebuilt by a learned synthesis.
+
+    Weights that have an ending add three channels, after which every sample is exact.
+    """
 
     metrics = ("mse", "perceptual")
-    bundled_weights = (Path(__file__).parents[1] / "weights" / "image-1.safetensors",)
+    bundled_weights = (_WEIGHTS / "image-1.safetensors",)
 
     def __init__(self, weights: Path | None = None) -> None:
         super().__init__(weights)
-        self.weights = Weights.read(weights or self.bundled_weights[0])
+        path = weights or self.bundled_weights[0]
+        self.weights = Weights.read(path)
+        try:
+            self.ending = EndingWeights(self.weights.tensors)
+        except (LookupError, ValueError) as error:
+            raise CodecError(f"{path} does not hold weights of the model 'image': {error}") from error
         self.fingerprint = self.weights.fingerprint
+        self.exact = any(name.startswith("ending.") for name in self.weights.tensors)
+        # The first channel of the coarsest group, which every view reads.
+        self._carrier = self.weights.channels[:, 0].tolist().index(self.weights.groups[0, LEVELS])
 
     def analyse(self, source: np.ndarray, request: Request) -> Analysis:
-        latents = ImageLatents.of(self.weights, source)
-        values, sizes = rank_channels(latents, perceptual=request.metric == "perceptual")
-        closed_form = values.tolist()
-        if callable(request.metric):
-            closed_form, latents.precedence = None, close_precedence(self.weights)
-        return Analysis(source.shape, latents, sizes.tolist(), closed_form, latents.side.to_bytes())
+        if not self.exact:
+            return self._analyse_levels(ImageLatents.of(self.weights, source), request)
+        side = choose_side(source, request.has_alpha)
+        lossy = ImageLatents.of(self.weights, lossy_picture(source, side))
+        analysis, latents = self._analyse_levels(lossy, request), self._exact(source.shape, side, lossy, source)
+        whole = replace(analysis, shape=source.shape, latents=latents, side=side.to_bytes() + analysis.side)
+        return with_pins_and_ending(whole, latents, source, error_left(lossy))
 
-    def blank(self, header: Header) -> ImageLatents:
-        if header.channels != len(self.weights.channels):
+    def blank(self, header: Header) -> Latents:
+        if header.channels != len(self.weights.channels) + LAYERS * self.exact:
             raise DamagedStreamError(f"the stream is damaged: the image model has no {header.channels} channels")
-        side = Side.from_bytes(header.side, header.shape[2])
-        return ImageLatents.blank(self.weights, header.shape, header.depth, side)
+        height, width, components = header.shape
+        if not self.exact:
+            return ImageLatents.blank(self.weights, header.shape, header.depth, Side.from_bytes(header.side, components))
+        side, rest = ExactSide.split(header.side, components, np.dtype(header.dtype))
+        shape, lossy_side = (height, width, side.lossy_components), Side.from_bytes(rest, side.lossy_components)
+        return self._exact(header.shape, side, ImageLatents.blank(self.weights, shape, side.lossy_depth, lossy_side))
 
     def decoding_memory(self, header: Header) -> int:
-        return peak_memory(header.shape)
+        return exact_memory(header.shape, header.depth) if self.exact else peak_memory(header.shape)
+
+    def viewing_memory(self, header: Header, view: View) -> int:
+        if self.exact:
+            return exact_view_memory(self.weights, header, view)
+        return view_memory(self.weights, header.shape, view)
 
     def encoding_memory(self, shape: tuple[int, ...]) -> int:
-        return peak_memory(shape)
+        return exact_memory(shape, 16) if self.exact else peak_memory(shape)
 
     @classmethod
     def trainee(cls, pictures: Sequence[Path], start: Path | None, settings: Mapping[str, str]) -> "Trainee":
         from codec_image.wavelet.training.trainee import ImageTrainee
 
         return ImageTrainee(pictures, start, settings)
+
+    def _analyse_levels(self, latents: ImageLatents, request: Request) -> Analysis:
+        values, sizes = rank_channels(latents, perceptual=request.metric == "perceptual")
+        closed_form = values.tolist()
+        if callable(request.metric):
+            closed_form, latents.precedence = None, close_precedence(self.weights)
+        return Analysis(latents.shape, latents, sizes.tolist(), closed_form, latents.side.to_bytes())
+
+    def _exact(
+        self, shape: tuple[int, ...], side: ExactSide, lossy: ImageLatents, truth: np.ndarray | None = None
+    ) -> ExactLatents:
+        tiles = [View(box.left, box.top, box.left + box.width, box.top + box.height) for box in tile_boxes(shape)]
+        pins, ending = Pins(side, tiles, truth), Ending(self.ending, shape, side.dtype, truth)
+        return ExactLatents(shape, side, lossy, pins, ending, self._carrier, len(self.weights.channels))

@@ -18,6 +18,7 @@ from codec_image.wavelet.weights import Weights
 
 # Bits that the prior spends for each bit of a memoryless code. On photographs, sizes come within about 13%.
 _LIKELY_COST, _UNLIKELY_COST, _SIGN_COST, _REFINEMENT_COST = 0.9, 0.7, 0.9, 0.95
+_SQUARED_STEPS_LEFT = 0.12  # a little over a twelfth, for the dead zone
 _COARSE_LEAD, _FINE_LEAD = 4, 2  # stages by which a group may run ahead of a finer one, and of a coarser one
 
 _plane = np.arange(PLANES)
@@ -46,6 +47,13 @@ def rank_channels(latents: ImageLatents, perceptual: bool) -> tuple[np.ndarray, 
         importance = importance * weights.visibility[bands["level"]]
     bits = valuation.costs @ [_LIKELY_COST, _UNLIKELY_COST, _SIGN_COST, _REFINEMENT_COST]
     return by_channel(latents, valuation.drops * importance[:, None]), by_channel(latents, bits) / 8
+
+
+def error_left(latents: ImageLatents) -> float:
+    """About the mean squared error after every channel, on a scale of 0 to 1."""
+    bands = latents.tiles[0].layout.geometry.bands
+    energy, counts = latents.weights.energy[bands["level"], bands["orientation"]], bands["height"] * bands["width"]
+    return _SQUARED_STEPS_LEFT * float(np.abs(energy) @ counts / counts.sum())
 
 
 def close_precedence(weights: Weights) -> list[tuple[int, int]]:
