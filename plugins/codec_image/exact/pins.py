@@ -58,7 +58,7 @@ class Pins:
         return twin
 
     def estimate(self) -> tuple[float, float]:
-        """An encoder's guess at the bytes, and at the squared error that they remove, in which the scale counts as 1."""
+        """A guess at the bytes, and at the squared error that they remove, in which the scale counts as 1."""
         size = drop = 0.0
         for lane in range(len(self._tiles)):
             maps, literals = self._true(lane)
@@ -118,7 +118,7 @@ class Pins:
             is_averaged = (scale is side.alpha or scale.is_constant) & (scale.low <= values) & (values <= scale.high)
             if is_averaged.any():
                 mean = smooth = plane.astype(np.float64)
-                for kind in np.flatnonzero(is_averaged):
+                for kind in np.flatnonzero(is_averaged).tolist():
                     mean = mean + (float(values[kind]) - smooth) * (counts[kind] / areas)
                 with np.errstate(invalid="ignore"):  # the greatest 64-bit integers round up, out of their type
                     plane[...] = mean if side.dtype.kind == "f" else np.rint(mean)

@@ -35,7 +35,7 @@ def lossy_picture(samples: np.ndarray, side: Side) -> np.ndarray:
         return np.ascontiguousarray(parts[0])
     picture = np.concatenate(parts, axis=2)
     del parts
-    clear = samples[..., -1] == 0 if side.alpha else np.False_
+    clear = samples[..., -1] == 0 if side.alpha else np.zeros((1, 1), bool)
     only_clear = []
     for component, plane in enumerate(np.moveaxis(picture, -1, 0)):
         scale = side.scale_of(component)

@@ -65,7 +65,9 @@ class ImageModel(Model):
             raise DamagedStreamError(f"the stream is damaged: the image model has no {header.channels} channels")
         height, width, components = header.shape
         if not self.exact:
-            return ImageLatents.blank(self.weights, header.shape, header.depth, Side.from_bytes(header.side, components))
+            return ImageLatents.blank(
+                self.weights, header.shape, header.depth, Side.from_bytes(header.side, components)
+            )
         side, rest = ExactSide.split(header.side, components, np.dtype(header.dtype))
         shape, lossy_side = (height, width, side.lossy_components), Side.from_bytes(rest, side.lossy_components)
         return self._exact(header.shape, side, ImageLatents.blank(self.weights, shape, side.lossy_depth, lossy_side))

@@ -139,9 +139,9 @@ def _code_pass(maps: np.ndarray, flat: np.ndarray, index: int, step: int, kind: 
 
 @inline
 def _commonest(first: int, second: int, third: int, fourth: int) -> int:
-    if first == second or first == third or first == fourth:
+    if (first == second) | (first == third) | (first == fourth):
         return first
-    if second == third or second == fourth:
+    if (second == third) | (second == fourth):
         return second
     return third if third == fourth else first
 
@@ -176,12 +176,12 @@ def _decide(coder: Any, odds: Odds, context: int, bit: int) -> int:
     if not code_symbols(coder, frequencies, symbol, 1, 2):
         return 0
     _learn(odds, context, symbol[0])
-    return np.int64(symbol[0])
+    return int(symbol[0])
 
 
 @inline
 def _chance(odds: Odds, context: int) -> int:
-    return np.int64(odds.chances[context]) if odds.counts[context] else _TOTAL // 2
+    return int(odds.chances[context]) if odds.counts[context] else _TOTAL // 2
 
 
 @inline
