@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from codec.pictures.alpha import fill_smoothly
-from codec.pictures.ranges import Span, bits_of, ordinary_range, row_bands, sensor_span
+from codec.pictures.ranges import Span, bits_of, distance, ordinary_range, row_bands, sensor_span
 from codec_image.exact.scale import Scale
 from codec_image.exact.side import Side
 
 _MOST_VALUES = 3  # that the classes of a map tell apart without literals
-_GLIMPSE = 1 << 10  # pixels, about
+_GLIMPSE, _SPECKLE_GLIMPSE = 1 << 10, 1 << 14
+_SPECKLED, _FEWEST_SPECKLES = 1 / 512, 8  # of the samples in a glimpse
+_SPECKLE_CONTRAST = 1 / 8  # of the range, against each of four neighbours
 
 
 def choose_side(samples: np.ndarray, has_alpha: bool) -> Side:
@@ -54,14 +56,42 @@ def _colour_scale(colours: np.ndarray, has_alpha: bool) -> Scale:
     dtype = colours.dtype
     if few := _few_values(colours):
         bounds = (_most_frequent_ordinary(few, dtype),) * 2
-    elif dtype == np.uint8:
-        return Scale.full(dtype)
     else:
-        bounds = ordinary_range(colours) or (dtype.type(0),) * 2
+        bounds = _ends(dtype) if dtype == np.uint8 else ordinary_range(colours) or (dtype.type(0),) * 2
+    inner = _without_speckles(colours, *bounds)
     if dtype not in (np.uint8, np.uint16):
-        return Scale(*bounds, *bounds)
+        return Scale(*inner, *inner)
     sensors = sensor_span(bounds[1]) if dtype == np.uint16 and not (has_alpha or few) else None
-    return Scale(*(sensors or _ends(dtype)), *bounds)
+    return Scale(*(sensors or _ends(dtype)), *inner)
+
+
+def _without_speckles(values: np.ndarray, low: Any, high: Any) -> Span:
+    """Leave out an end of the range if it is sprinkled over the picture, as dead pixels and dropouts are.
+
+    No gap sets such samples apart, but each would cost many bytes and spoil its neighbours.
+    """
+    step = _spacing(values, _SPECKLE_GLIMPSE) | 1
+    centres = values[1:-1:step, 1:-1:step]
+    around = [values[:-2, 1:-1], values[2:, 1:-1], values[1:-1, :-2], values[1:-1, 2:]]
+
+    def is_sprinkled(end: Any) -> bool:
+        places, enough = centres == end, max(_FEWEST_SPECKLES, centres.size * _SPECKLED)
+        if np.count_nonzero(places) < enough:
+            return False
+        gaps = np.min([distance(side[::step, ::step][places], end) for side in around], axis=0)
+        return bool(np.count_nonzero(gaps > distance(high, low) * _SPECKLE_CONTRAST) >= enough)
+
+    least, greatest = low, high
+    if low < high and is_sprinkled(low):
+        least = values.min(where=values > low, initial=high)
+    if least < high and is_sprinkled(high):
+        greatest = values.max(where=values < high, initial=least)
+    return least, greatest
+
+
+def _spacing(values: np.ndarray, pixels: int) -> int:
+    """Between the rows, and the columns, of a glimpse at about so many pixels."""
+    return max(1, math.isqrt(values.shape[0] * values.shape[1] // pixels))
 
 
 def _alpha_scale(alpha: np.ndarray) -> Scale:
@@ -89,7 +119,7 @@ def _opaque(alpha: np.ndarray) -> Any:
 
 def _few_values(values: np.ndarray) -> Counter[int] | None:
     """How many samples have each pattern of bits, if a map can hold them all. Most pictures take one glimpse."""
-    spacing = max(1, math.isqrt(values.shape[0] * values.shape[1] // _GLIMPSE))
+    spacing = _spacing(values, _GLIMPSE)
     if len(np.unique_counts(bits_of(values)[::spacing, ::spacing]).values) > _MOST_VALUES:
         return None
     counts: Counter[int] = Counter()
