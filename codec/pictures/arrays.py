@@ -40,12 +40,13 @@ def read_array(source: Any, limits: Limits) -> Samples:
 
 
 def for_an_exact_model(samples: Samples) -> Samples:
-    """Floats become 8-bit levels where that loses nothing, and single precision where that loses nothing."""
+    """Doubles become single precision, and floats become 8-bit levels, each where that loses nothing."""
     if samples.values.dtype.kind != "f":
         return samples
-    values, table = as_levels(samples.values)
+    values = samples.values
     if values.itemsize == 8 and all(_fits_single(values[rows]) for rows in row_bands(values)):
         values = values.astype(np.float32)
+    values, table = as_levels(values)
     return Samples.of(values, floats=bytes([table]))
 
 

@@ -23,7 +23,7 @@ def table(number: int) -> np.ndarray:
 
 def as_levels(floats: np.ndarray) -> tuple[np.ndarray, int]:
     """The levels that `floats` hold and the number of their table, or else `floats` and `AS_THEY_ARE`."""
-    for number in LEVEL_TABLES:
+    for number in LEVEL_TABLES[:1] if floats.itemsize == 8 else LEVEL_TABLES:
         levels = _levels_in(floats, number)
         # Small whole numbers are labels or measurements, for which 255 would be the wrong scale.
         if levels is not None and (number != _UNDIVIDED or levels.max() >= 128):
@@ -41,13 +41,10 @@ def _levels_in(floats: np.ndarray, number: int) -> np.ndarray | None:
     levels = np.empty(floats.shape, np.uint8)
     for rows in row_bands(floats):
         levels[rows] = nearest_levels(floats[rows], number)
-        if floats.itemsize == 8 and number == LEVEL_TABLES.start:
-            # Doubles come back in single precision, where it no longer shows how they were divided.
+        if floats.itemsize == 8:  # they come back in single precision, which does not show how they were divided
             same = (floats[rows] == levels[rows] / 255) | (floats[rows] == levels[rows] * (1 / 255))
-            same &= ~np.signbit(floats[rows])
         else:
-            wide = np.result_type(floats, np.float32)
-            same = bits_of(table(number).astype(wide)[levels[rows]]) == bits_of(floats[rows].astype(wide, copy=False))
+            same = bits_of(table(number)[levels[rows]]) == bits_of(floats[rows].astype(np.float32, copy=False))
         if not same.all():
             return None
     return levels

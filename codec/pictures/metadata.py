@@ -15,7 +15,7 @@ PLAIN_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 
 NUMERIC_MODES = ("I", "F")
 """Of integers and floats for which nothing says which value is white. Their components are those of the plain modes."""
-AS_THEY_ARE, LEVEL_TABLES = 0, range(1, 8)
+AS_THEY_ARE, LEVEL_TABLES = 0, range(1, 7)
 """The values of `Metadata.floats`."""
 
 # The components that are coded for each other mode. "LA" and "RGBA" appear here when they are opaque throughout.

@@ -8,7 +8,9 @@ import imagecodecs
 import numpy as np
 import tifffile
 
+import codec
 from codec import Limits
+from codec.kinds import kind_of
 from codec.pictures.metadata import Metadata
 from codec.pictures.presenting import present
 from codec.pictures.reading import read_picture
@@ -37,6 +39,13 @@ def stored(source, **options):
 
 def converted(source, suffix, quality=None, **options):
     return picture_file(*stored(source, **options), suffix, quality)
+
+
+def exported(source, suffix):
+    """What `codec decode` writes of the whole stream."""
+    stream = codec.encode(source)
+    header = codec.inspect(stream).header
+    return picture_file(codec.decode(stream, output="numpy"), kind_of(header).metadata(header, Limits()), suffix)
 
 
 def noise(dtype, components=1, bits=None, shape=(10, 13)):

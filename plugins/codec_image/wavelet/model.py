@@ -36,7 +36,7 @@ class ImageModel(Model):
     """
 
     metrics = ("mse", "perceptual")
-    bundled_weights = (_WEIGHTS / "image-1.safetensors",)
+    bundled_weights = (_WEIGHTS / "image-2.safetensors", _WEIGHTS / "image-1.safetensors")
 
     def __init__(self, weights: Path | None = None) -> None:
         super().__init__(weights)
