@@ -42,8 +42,8 @@ CASES = {
     "float": case(floats := GREY / np.float32(7) - 9, Image.fromarray(floats)),
     "narrow integers": case(narrow := GREY.astype(np.int32) // 8 - 5, Image.fromarray(narrow)),
     "wide integers": case(wide := GREY * np.int32(99_991), Image.fromarray(wide)),
-    "float array": case(FINE * 255, FINE, 255),
-    "float tensor": case(FINE * 255, torch.from_numpy(FINE).permute(2, 0, 1), 255),
+    "float array": case(FINE),
+    "float tensor": case(FINE, torch.from_numpy(FINE).permute(2, 0, 1)),
     "CMYK": case(inks := np.dstack([PHOTO, DISC * GREY]), Image.frombytes("CMYK", (128, 128), inks.tobytes()), 255),
     "opaque alpha": case(PHOTO, np.dstack([PHOTO, np.full_like(GREY, 255)]), 255),
 }

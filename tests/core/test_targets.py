@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 import codec
 from codec.pictures.quality import psnr
+from codec_image.wavelet.model import ImageModel
 
 
 @given(st.floats(0.05, 8))
@@ -36,9 +37,11 @@ def test_psnr_of_a_lossless_model_and_of_a_flat_picture(stripes, photo):
     assert len(flat) == codec.inspect(flat).header_size
 
 
-def test_an_unreachable_psnr_says_what_can_be_reached(photo, stream):
+def test_an_unreachable_psnr_says_what_can_be_reached(photo):
+    lossy = ImageModel.bundled_weights[-1]
+    stream = codec.encode(photo, weights=lossy)
     with pytest.raises(codec.CodecError, match=f"{psnr(photo, codec.decode(stream, output='numpy')):.2f} dB"):
-        codec.encode(photo, psnr=99)
+        codec.encode(photo, psnr=99, weights=lossy)
 
 
 def test_numpy_numbers_are_numbers(photo):

@@ -30,7 +30,7 @@ def pictures(tmp_path):
 
 def test_the_prior_in_torch_is_the_prior_in_integers(weights, photo):
     ranked, examples, frequencies = analyse(photo), [], []
-    (tile,) = ranked.latents.tiles
+    (tile,) = ranked.latents.lossy.tiles
 
     class Recorder:
         def code(self, table, symbols):
@@ -56,7 +56,7 @@ def test_the_prior_in_torch_is_the_prior_in_integers(weights, photo):
 
 def test_the_synthesis_in_torch_is_the_synthesis_in_integers(weights, photo):
     ranked, levels = analyse(photo), {}
-    latents = ranked.latents
+    latents = ranked.latents.lossy
     for channel in ranked.order[:20]:
         latents.reveal(channel)
     synthesise(weights, latents.shape, latents.tiles, levels.__setitem__)

@@ -28,7 +28,9 @@ def peak_memory(shape: tuple[int, ...]) -> int:
 
 def exact_memory(shape: tuple[int, ...], depth: int) -> int:
     """With pins and an ending. The wavelet's latents are let go before the ending begins."""
-    return max(peak_memory(shape), _ending_memory(shape, depth)) + _pin_memory(math.prod(shape), depth)
+    samples = math.prod(shape)
+    wide = samples * (depth // 4 if depth > 16 else 0)  # the result and the literals; narrower ones are in `_PER_PIXEL`
+    return max(peak_memory(shape) + wide, _ending_memory(shape, depth) + _pin_memory(samples, depth))
 
 
 def exact_view_memory(weights: Weights, header: Header, view: View) -> int:
@@ -52,5 +54,5 @@ def _ending_memory(shape: tuple[int, ...], depth: int) -> int:
 
 
 def _pin_memory(samples: int, depth: int) -> int:
-    """A class for each sample. Literals of up to 16 bits fit in what the other estimates have to spare."""
-    return samples * (1 + (depth // 8 if depth > 16 else 0))
+    """At worst, each sample has a class and a literal."""
+    return samples * (1 + depth // 8)

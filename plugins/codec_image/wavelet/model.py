@@ -45,7 +45,7 @@ class ImageModel(Model):
         try:
             self.ending = EndingWeights(self.weights.tensors)
         except (LookupError, ValueError) as error:
-            raise CodecError(f"{path} does not hold weights of the model 'image': {error}") from error
+            raise CodecError(f"{path} holds an ending that the model 'image' cannot use: {error}") from error
         self.fingerprint = self.weights.fingerprint
         self.exact = any(name.startswith("ending.") for name in self.weights.tensors)
         # The first channel of the coarsest group, which every view reads.
