@@ -44,13 +44,13 @@ class ColourTransform:
         """Orthonormal rows in fixed point, worked out in integers."""
         matrix = np.eye(len(self.means), dtype=np.int64) << MATRIX_BITS
         if self.axes:
-            first, towards = np.frombuffer(self.axes, np.int8).astype(np.int64).reshape(2, 3)
-            third = np.cross(first, towards)
-            if not third.any():
+            first, towards = np.frombuffer(self.axes, np.int8).reshape(2, 3).tolist()
+            third = _cross(first, towards)
+            if not any(third):
                 raise DamagedStreamError("the stream is damaged: its colour axes are parallel")
-            for row, axis in enumerate((first, np.cross(third, first), third)):
-                length = math.isqrt(int(axis @ axis) << 32)
-                matrix[row, :3] = ((axis << MATRIX_BITS + 17) + length) // (2 * length)
+            for row, axis in enumerate((first, _cross(third, first), third)):
+                length = math.isqrt(sum(part * part for part in axis) << 32)
+                matrix[row, :3] = [((part << MATRIX_BITS + 17) + length) // (2 * length) for part in axis]
         return matrix
 
     def component(self, pixels: np.ndarray, index: int) -> np.ndarray:
@@ -80,3 +80,8 @@ class ColourTransform:
 
     def _full_means(self) -> np.ndarray:
         return np.frombuffer(self.means, np.uint8).astype(np.int64) * _BYTE_TO_FULL
+
+
+def _cross(a: list[int], b: list[int]) -> list[int]:
+    """numpy's takes as long as a thumbnail's pixels do."""
+    return [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]]

@@ -98,7 +98,7 @@ class ImageLatents(Latents):
 
     def needed_lanes(self, channel: int) -> list[int]:
         weights, group = self.weights, int(self.weights.channels[channel, 0])
-        if not weights.independent:
+        if self.view is None or not weights.independent:
             return list(self._finest)
         levels = set(self._finest.values())
         # A channel that does not show is still read by the prior of any other group at its levels or below them.

@@ -13,7 +13,7 @@ from codec_image.wavelet.enhancing import enhance, level_inputs, typical_plane
 from codec_image.wavelet.geometry import Box, colour_sets, level_sizes
 from codec_image.wavelet.halving import halved
 from codec_image.wavelet.kernels.enhance import Level
-from codec_image.wavelet.kernels.latents import dequantise, export
+from codec_image.wavelet.kernels.latents import Known, dequantise, export
 from codec_image.wavelet.kernels.lifting import merge
 from codec_image.wavelet.tile import TileLatents
 from codec_image.wavelet.weights import LEVELS, Weights
@@ -152,7 +152,7 @@ class _Synthesis:
         known, unknown = (np.zeros((self._count, 4, *window.shape), kind) for kind in (np.int16, np.uint8))
 
         def gather(tile: TileLatents) -> None:
-            export(tile.layout.geometry, tile.state, level, known, unknown, *window.corner_of(tile.box, level))
+            export(_known(tile), level, known, unknown, *window.corner_of(tile.box, level))
 
         parallel_map(gather, self._tiles_in(level, window), _is_large(window))
         return known, unknown
@@ -162,11 +162,15 @@ class _Synthesis:
         if lowpass is not None:
             quads[:, 0] = lowpass.at(window)
         for tile in self._tiles_in(level, window):
-            dequantise(tile.layout.geometry, tile.state, level, quads, *window.corner_of(tile.box, level))
+            dequantise(_known(tile), level, quads, *window.corner_of(tile.box, level))
         return quads
 
     def _tiles_in(self, level: int, window: Window) -> Sequence[TileLatents]:
         return [tile for tile in self._tiles if window.meets(tile.box, level)]
+
+
+def _known(tile: TileLatents) -> Known:
+    return Known(tile.layout.geometry.bands, tile.state.known, tile.state.flags, tile.state.planes, tile.state.found)
 
 
 def _is_large(window: Window) -> bool:

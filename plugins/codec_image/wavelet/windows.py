@@ -2,7 +2,8 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,7 @@ _LIFTING_REACH = 2  # coefficients on each side of a sample that four lifting st
 _ERROR_PER_BIN = 0.35  # the root mean square of what is unknown, with a dead zone
 _PASSED = 0.35  # so much of the error in the last level's details gets through the filter that halves the picture
 _INVISIBLE = 0.5  # levels of the result
+_PLANS_KEPT = 16  # one decode asks for its plan several times
 
 # Bytes for each sample. The tests hold the sum to measured peaks.
 _HELD, _SCRATCH, _SYNTHESIS, _RESULT = 7, 12, 9, 6
@@ -71,7 +73,7 @@ class Window(NamedTuple):
         return (-tile.height >> level) < top < len(self.rows) and (-tile.width >> level) < left < len(self.columns)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
     """The way from the latents to one view."""
 
@@ -83,8 +85,9 @@ class Plan:
     windows: dict[int, Window]
     """The coefficients that take part, for each level from the `finest` on."""
 
-    @classmethod
-    def of(cls, weights: Weights, shape: tuple[int, ...], view: View | None = None, plain: bool = False) -> Self:
+    @staticmethod
+    @lru_cache(maxsize=_PLANS_KEPT)
+    def of(weights: Weights, shape: tuple[int, ...], view: View | None = None, plain: bool = False) -> "Plan":
         """A `plain` plan runs no network."""
         view, sizes = view or View(0, 0, shape[1], shape[0]), level_sizes(*shape[:2])
         networks = frozenset(level for level in weights.synthesis if 1 << level > view.reduce and not plain)
@@ -92,7 +95,7 @@ class Plan:
         for level in range(finest_level(view), LEVELS + 1):
             margin = network_reach(weights, level) if level in networks else 0
             window = windows[level] = window.sources(sizes[level], margin)
-        return cls(weights, shape, view, networks, windows)
+        return Plan(weights, shape, view, networks, windows)
 
     @property
     def finest(self) -> int:
@@ -149,14 +152,14 @@ def held_levels(plans: list[Plan]) -> dict[int, int]:
     weights, windows = plans[0].weights, [pair for plan in plans for pair in plan.windows.items()]
     if plans[0].networks and not weights.independent:  # these networks are told a mean over the whole picture
         return dict.fromkeys(range(len(tile_boxes(plans[0].shape))), 1)
-    decoded = {level: _finest_decoded(weights, level) for level in range(1, LEVELS + 1)}
     return {
-        lane: decoded[min(levels)]
+        lane: _finest_decoded(weights, min(levels))
         for lane, box in enumerate(tile_boxes(plans[0].shape))
         if (levels := [level for level, window in windows if window.meets(box, level)])
     }
 
 
+@lru_cache(maxsize=4 * LEVELS)
 def _finest_decoded(weights: Weights, level: int) -> int:
     """A level comes with all the others of its group and, unless the groups are independent, with all there are."""
     while level > 1 and not (
@@ -166,9 +169,10 @@ def _finest_decoded(weights: Weights, level: int) -> int:
     return level
 
 
-def groups_from(weights: Weights, level: int) -> set[int]:
+@lru_cache(maxsize=4 * LEVELS)
+def groups_from(weights: Weights, level: int) -> frozenset[int]:
     """The groups of this level and the coarser ones."""
-    return set(weights.groups[:, level:].ravel().tolist())
+    return frozenset(weights.groups[:, level:].ravel().tolist())
 
 
 def view_memory(weights: Weights, shape: tuple[int, ...], view: View, plain: Corners | None = None) -> int:

@@ -1,9 +1,12 @@
 """Between wavelet coefficients and a tile's latents."""
 
+from typing import Annotated, NamedTuple
+
 import numpy as np
 
 from codec.compiled import inline, kernel
 from codec.compiled.arguments import (
+    Int16_1D,
     Int16_4D,
     Int32_3D,
     Int32_4D,
@@ -20,7 +23,17 @@ from codec.compiled.vector import (
     lowest_bit,
     to_mask,
 )
-from codec_image.wavelet.kernels.state import Geometry, Tile, open_planes, sixteenths, zero_context
+from codec_image.wavelet.kernels.state import BAND, Geometry, Tile, open_planes, sixteenths, zero_context
+
+
+class Known(NamedTuple):
+    """What the synthesis reads of a tile. A thumbnail makes many small calls, and each array adds to a call."""
+
+    bands: Annotated[np.ndarray, BAND, 1]
+    known: Int16_1D
+    flags: Uint8_1D
+    planes: Int64_1D
+    found: Int64_1D
 
 
 @kernel
@@ -58,12 +71,12 @@ def _inside(start: int, length: int, room: int) -> tuple[int, int]:
 
 
 @kernel
-def export(geometry: Geometry, tile: Tile, level: int, known: Int16_4D, unknown: Uint8_4D, top: int, left: int) -> None:
+def export(tile: Known, level: int, known: Int16_4D, unknown: Uint8_4D, top: int, left: int) -> None:
     """Copy one level's latents, and how many planes of each are unknown, into quads.
 
     The tile's corner is at `top` and `left` in them. It may lie outside, and what does not fit is left out.
     """
-    for index, band in enumerate(geometry.bands):
+    for index, band in enumerate(tile.bands):
         plane = tile.planes[index]
         first, height = _inside(top, band.height, known.shape[2])
         skipped, width = _inside(left, band.width, known.shape[3])
@@ -81,9 +94,9 @@ def coefficient(known: int, unknown_planes: int, step: int) -> int:
 
 
 @kernel
-def dequantise(geometry: Geometry, tile: Tile, level: int, quads: Int32_4D, top: int, left: int) -> None:
+def dequantise(tile: Known, level: int, quads: Int32_4D, top: int, left: int) -> None:
     """Write one level's coefficients into quads, placed as by `export`."""
-    for index, band in enumerate(geometry.bands):
+    for index, band in enumerate(tile.bands):
         plane, step = tile.planes[index], band.step
         first, height = _inside(top, band.height, quads.shape[2])
         skipped, width = _inside(left, band.width, quads.shape[3])
