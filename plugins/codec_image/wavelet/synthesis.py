@@ -11,10 +11,10 @@ from codec.support.threads import parallel_map
 from codec_image.wavelet.colour import ColourTransform
 from codec_image.wavelet.enhancing import enhance, level_inputs, typical_plane
 from codec_image.wavelet.geometry import Box, colour_sets, level_sizes
-from codec_image.wavelet.halving import halved
 from codec_image.wavelet.kernels.enhance import Level
 from codec_image.wavelet.kernels.latents import Known, dequantise, export
 from codec_image.wavelet.kernels.lifting import merge
+from codec_image.wavelet.reducing import reduced
 from codec_image.wavelet.tile import TileLatents
 from codec_image.wavelet.weights import LEVELS, Weights
 from codec_image.wavelet.windows import Plan, Window, network_reach, samples_for
@@ -38,7 +38,7 @@ def render(plan: Plan, tiles: list[TileLatents], colour: ColourTransform, depth:
         window = samples_for(strip, plan.shape).sources(synthesis.sizes[plan.finest])
         components, window = synthesis.merged(plan.finest, _Patch(quads_at(window), window), threaded=False)
         if view.reduce > 1:
-            components, corner = halved(plan.weights, plan.shape, strip, components, window), (0, 0)
+            components, corner = reduced(plan.weights, plan.shape, strip, components, window), (0, 0)
         else:
             corner = strip.top - window.rows.start, strip.left - window.columns.start
         colour.compose(components, *corner, pixels[row : row + _STRIP])

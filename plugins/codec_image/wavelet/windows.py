@@ -18,8 +18,8 @@ LANCZOS_LOBES = 3
 
 _LIFTING_REACH = 2  # coefficients on each side of a sample that four lifting steps draw on
 _ERROR_PER_BIN = 0.35  # the root mean square of what is unknown, with a dead zone
-_PASSED = 0.35  # so much of the error in the last level's details gets through the filter that halves the picture
-_INVISIBLE = 0.5  # levels of the result
+_PASSED = 0.35  # so much of the details that are just too fine for a reduced picture gets through its filter
+_INVISIBLE = 0.7  # levels of the result; the filter differs from a full decode's by about as much
 _PLANS_KEPT = 16  # one decode asks for its plan several times
 
 # Bytes for each sample. The tests hold the sum to measured peaks.
@@ -108,7 +108,8 @@ class Plan:
         is_in_group = (self.weights.groups[:, levels] == group[:, None, None]).any(axis=1)
         if self.view.reduce == 1:
             return set(np.flatnonzero(is_in_group.any(axis=1)).tolist())
-        steps = np.sqrt(abs(self.weights.energy[levels, 1])) * np.where(levels == self.finest, _PASSED, 1)
+        passed = np.select([1 << levels > self.view.reduce, 1 << levels == self.view.reduce], [1, _PASSED])
+        steps = np.sqrt(abs(self.weights.energy[levels, 1])) * passed
         bins = (is_in_group * steps).max(axis=1) * 2 ** ((first + 1) / 2)  # as wide as they are before each channel
         errors = _ERROR_PER_BIN * bins * (2**depth - 1) / self.view.reduce
         return set(np.flatnonzero(errors > _INVISIBLE).tolist())
@@ -123,14 +124,15 @@ def finest_level(view: View) -> int:
     """A reduced picture is filtered down from the low-pass one of twice its size, so it takes that level's details.
 
     The low-pass picture of its own size would need less, but its samples sit at the corners of their cells, and it
-    is too aliased to be moved to their centres.
+    is too aliased to be moved to their centres. The smallest pictures, which are mostly edge, go one level further.
     """
-    return max(1, view.reduce.bit_length() - 1)
+    return max(1, view.reduce.bit_length() - 1 - (view.reduce >= 16))
 
 
 def samples_for(view: View, shape: tuple[int, ...]) -> Window:
     """What a view reads of the low-pass picture that its finest level is inverted to."""
-    level, reach = finest_level(view) - 1, 2 * LANCZOS_LOBES + 1 if view.reduce > 1 else 0
+    level = finest_level(view) - 1
+    reach = (view.reduce >> level) * LANCZOS_LOBES + 1 if view.reduce > 1 else 0
     edges = (view.top, view.bottom), (view.left, view.right)
     spans = (range((start >> level) - reach, -(-stop >> level) + reach) for start, stop in edges)
     return Window(*spans).clipped(level_sizes(*shape[:2])[level])
