@@ -48,9 +48,10 @@ TARGETS: dict[Callable[[bytes, Path], None], tuple[Callable[[], list[bytes]], li
     stream: (
         lambda: [*samples.streams("image"), *samples.streams("material")],
         [
-            *(f"codec.{name}" for name in ("header", "frames", "lanes", "entropy", "stream", "decoding", "metadata")),
+            *(f"codec.{name}" for name in ("header", "frames", "lanes", "entropy", "stream", "decoding", "reception")),
             *(f"codec_material.{name}" for name in ("side", "rice", "knots", "model")),
-            *("codec.pictures.presenting", "codec_image.wavelet.latents"),
+            *(f"codec_image.exact.{name}" for name in ("side", "scale", "pins", "latents")),
+            *("codec.pictures.metadata", "codec.pictures.presenting", "codec_image.wavelet.latents"),
         ],
     ),
     btf: (samples.btf_files, [f"codec_material.sources.{name}" for name in ("bonn", "bonn_colour", "capture")]),

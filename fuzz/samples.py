@@ -8,6 +8,7 @@ from PIL import Image, ImageCms
 from skimage import data
 
 import codec
+from codec.registry import model_class
 
 MODELS = ("image", "cae", "material")
 
@@ -24,7 +25,14 @@ def streams(model: str) -> list[bytes]:
     tagged.info["icc_profile"] = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     grey = photo[..., 1]
     sources = [photo, tagged, grey * np.uint16(16), grey > 99, Image.fromarray(grey).convert("F")]
-    return [codec.encode(source, model=model) for source in sources]
+    lossy = [codec.encode(source, model=model, weights=model_class(model).bundled_weights[-1]) for source in sources]
+    if model != "image":
+        return lossy
+    holes = np.where(grey[..., None] > 200, np.nan, photo / np.float32(7))
+    holes[::9, ::7, 0] = 1e9 * (1 + np.arange(8) % 4)
+    cut_out = np.dstack([photo, (grey.clip(100, 151) - 100) * 5])
+    sources += [holes, cut_out, cut_out.astype(np.float16) / 255, cut_out.astype(np.int64) << 40]
+    return [*(codec.encode(source) for source in sources), *lossy[:3]]
 
 
 def lp_files() -> list[bytes]:

@@ -9,6 +9,7 @@ from PIL import Image, ImageOps
 
 import codec
 from codec.pictures.quality import psnr
+from codec.pictures.samples import read_samples
 
 RESULTS = Path(__file__).with_name("results") / "formats.csv"
 
@@ -30,6 +31,12 @@ def compare(decoded: Image.Image, path: Path) -> tuple[float, bool]:
     return min(psnr(*pair) for pair in pairs), decoded.info.get("icc_profile") == upright.info.get("icc_profile")
 
 
+def is_exact(stream: bytes, path: Path) -> bool:
+    """Whether the stream gives back every bit of the file's samples."""
+    decoded, true = np.atleast_3d(codec.decode(stream, output="numpy")), read_samples(path).upright().values
+    return (decoded.shape, decoded.dtype, decoded.tobytes()) == (true.shape, true.dtype, true.tobytes())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -37,17 +44,18 @@ def main() -> None:
     measured, refused = [], []
     for path in sorted(path for path in folder.rglob("*") if path.is_file()):
         try:
-            quality, same_profile = compare(codec.decode(codec.encode(path)), path)
-            measured.append((path.relative_to(folder), round(quality, 2), same_profile, ""))
+            stream = codec.encode(path)
+            quality, same_profile = compare(codec.decode(stream), path)
+            measured.append((path.relative_to(folder), round(quality, 2), same_profile, is_exact(stream, path), ""))
         except codec.CodecError as error:
-            refused.append((path.relative_to(folder), "", "", str(error)))
+            refused.append((path.relative_to(folder), "", "", "", str(error)))
     with RESULTS.open("w", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows(
-            [("file", "psnr", "same profile", "error"), *measured, *refused]
+            [("file", "psnr", "same profile", "exact", "error"), *measured, *refused]
         )
     name, lowest, *_ = min(measured, key=lambda row: row[1])
-    print(f"{len(measured)} round trips, the lowest at {lowest} dB ({name}); {len(refused)} files refused")
-    print(f"{sum(not row[2] for row in measured)} profiles changed")
+    print(f"{len(measured)} round trips, at least {lowest} dB against Pillow ({name}); {len(refused)} files refused")
+    print(f"{sum(row[3] for row in measured)} are exact; {sum(not row[2] for row in measured)} profiles changed")
 
 
 if __name__ == "__main__":
