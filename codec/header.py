@@ -66,7 +66,7 @@ def short_check(data: bytes | bytearray) -> int:
 
 def read_header(stream: bytes | bytearray, limits: Limits) -> tuple[Header, int]:
     """The header of a stream, and its size in bytes."""
-    start, size = _read_opening(stream)
+    start, size = read_opening(stream)
     if size > limits.metadata + limits.weights + _ROOM_FOR_FIELDS:
         raise LimitError(f"a header of {size:,} bytes is over the metadata and weights limits; raise one to allow it")
     end = start + size
@@ -88,7 +88,7 @@ def check_limits(header: Header, limits: Limits) -> None:
     limits.check("weights", len(header.side))
 
 
-def _read_opening(stream: bytes | bytearray) -> tuple[int, int]:
+def read_opening(stream: bytes | bytearray) -> tuple[int, int]:
     """Where the header's body starts, and its size."""
     if not MAGIC.startswith(stream[: len(MAGIC)]):
         raise CodecError("this is not a shapley-codec stream: it does not start with the format's signature")

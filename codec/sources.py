@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, Self
 
 from codec.errors import CodecError, CutHeaderError
-from codec.header import Header, _read_opening, read_header
+from codec.header import Header, read_header, read_opening
 from codec.limits import Limits
 from codec.support.files import reporting
 
@@ -50,7 +50,7 @@ class Source:
         opening = self.read(_OPENING)
         with suppress(CutHeaderError):
             read_header(opening, limits)
-        size = sum(_read_opening(opening)) + _HEADER_CHECKSUM
+        size = sum(read_opening(opening)) + _HEADER_CHECKSUM
         return read_header(opening + self.read(size - len(opening)), limits)[0]
 
     def read(self, size: float = math.inf) -> bytes:

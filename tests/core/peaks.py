@@ -57,6 +57,10 @@ if __name__ == "__main__":
         codec.decode(codec.encode(picture((64, 64, 3), dtype), model=model))  # loads the libraries and the kernels
         name, estimate = f"{model} {shape}", load_model(model).encoding_memory(shape)
         measure_decoding(name, measure(f"encoding {name}", estimate, codec.encode, picture(shape, dtype), model=model))
+    heights = picture((600, 700, 3), np.uint8) / 7
+    heights[::7, ::9] = np.nan
+    header = codec.inspect(stream := codec.encode(heights)).header
+    measure("decoding doubles", load_model("image").decoding_memory(header), codec.decode, stream, output="numpy")
     options = {"model": "material", "k": 8, "effort": 0.002}
     codec.decode(codec.encode(capture(16), **options))
     stream = measure("encoding a material", memory.encoding(256**2, 12, 8), codec.encode, capture(256), **options)

@@ -39,7 +39,7 @@ def test_estimates_are_above_the_measured_peaks_but_not_far(monkeypatch):
         monkeypatch.setenv(f"{library}_NUM_THREADS", "1")
     lines = subprocess.check_output([sys.executable, ROOT / "tests/core/peaks.py"], text=True).splitlines()
     measured = {name: (peak, estimate) for name, estimate, peak in map(json.loads, lines)}
-    assert len(measured) == 15
+    assert len(measured) == 16
     for name, (peak, estimate) in measured.items():
         assert peak <= estimate <= 3 * peak + 200e6, name
 

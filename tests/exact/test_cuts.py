@@ -150,3 +150,11 @@ def test_a_reduced_picture_keeps_no_data_areas_and_loses_hot_pixels():
     assert np.isnan(small[np.isnan(true).mean(2) > 0.5]).all()
     land = ~np.isnan(true).any(2)
     assert np.abs(small[land] - np.median(true[land], axis=1)).mean() < 3
+
+
+@pytest.mark.parametrize("gain", [np.uint8(1), np.uint16(257)])
+def test_a_reduced_picture_averages_pinned_ink(gain):
+    page = spoilt(GREY // 4 + 190, SCATTERED | ((X % 2 == 0) & COAST), 0) * gain
+    page[::8, 101], page[4::8, 101], page[2::8, 101] = gain, 2 * gain, 3 * gain
+    small = decoded(codec.encode(page, k=22), reduce=4)
+    assert np.abs(small - cells(page, 4).mean(2)).mean() < 3 * int(gain)

@@ -166,7 +166,7 @@ class ExactLatents(Latents):
         assert side.alpha is not None
         clear = np.full(alpha.shape, side.alpha.greatest == 0)
         for value, where in self.pins.common_values(side.components - 1, self._window):
-            if side.alpha.low <= value <= side.alpha.high:
+            if side.alpha.holds(value):
                 np.copyto(alpha, int(value) << FRACTION_BITS if side.dtype == np.uint8 else value, where=where)
             if value == 0:
                 clear |= where

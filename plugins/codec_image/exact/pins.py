@@ -9,6 +9,7 @@ import numpy as np
 from codec.entropy import kernel_coders
 from codec.model import Coder, View
 from codec.pictures.ranges import bits_of, distance, row_bands
+from codec_image.exact.cells import CellPins, cell_sums
 from codec_image.exact.kernels.pins import CELL, CONTEXTS, Odds, code_classes, code_literals
 from codec_image.exact.side import Side
 
@@ -80,10 +81,7 @@ class Pins:
     def common_values(self, component: int, box: View) -> Iterator[tuple[Any, np.ndarray]]:
         """The two commonest pinned values of a component, and where in `box` each is."""
         if component in self._side.pins:
-            classes = np.zeros(box.shape, np.uint8)
-            for owner, where, piece, _ in self._pieces(box):
-                if owner == component:
-                    classes[where] = piece
+            classes, _ = self._gathered(component, box)
             yield from zip(self._side.pins[component], (classes == FIRST, classes == SECOND), strict=True)
 
     def write(self, samples: np.ndarray, box: View) -> None:
@@ -96,36 +94,31 @@ class Pins:
                 plane[classes == LITERAL] = literals
 
     def write_reduced(self, samples: np.ndarray, view: View) -> None:
-        """The same for a reduced view. Alpha and levels of grey are averaged, but no-data takes a cell or leaves it."""
+        """The same for a reduced view."""
         # A few rows of cells at a time, so that no array has the full size.
         for rows in row_bands(np.broadcast_to(0, (len(samples), view.reduce * (view.right - view.left)))):
             top, bottom = (min(view.top + row * view.reduce, view.bottom) for row in (rows.start, rows.stop))
             self._write_cells(samples[rows], view._replace(top=top, bottom=bottom))
 
     def _write_cells(self, samples: np.ndarray, view: View) -> None:
-        side, box = self._side, view._replace(reduce=1)
-        maps = {component: np.zeros(box.shape, np.uint8) for component in side.pins}
-        others = samples.copy()  # for each cell, one of its literals
-        for component, (rows, columns), classes, literals in self._pieces(box):
-            maps[component][rows, columns] = classes
-            if len(literals):
-                ys, xs = np.nonzero(classes == LITERAL)
-                others[(rows.start + ys) // view.reduce, (columns.start + xs) // view.reduce, component] = literals
-        areas = _cell_sums(np.ones(box.shape, bool), view.reduce)
-        for component, values in side.pins.items():
-            scale, plane = side.scale_of(component), samples[..., component]
-            counts = [_cell_sums(maps[component] == kind, view.reduce) for kind in (FIRST, SECOND, LITERAL)]
-            is_averaged = (scale is side.alpha or scale.is_constant) & (scale.low <= values) & (values <= scale.high)
-            if is_averaged.any():
-                mean = smooth = plane.astype(np.float64)
-                for kind in np.flatnonzero(is_averaged).tolist():
-                    mean = mean + (float(values[kind]) - smooth) * (counts[kind] / areas)
-                with np.errstate(invalid="ignore"):  # the greatest 64-bit integers round up, out of their type
-                    plane[...] = mean if side.dtype.kind == "f" else np.rint(mean)
-            is_taken = 2 * sum(counts[kind] for kind in (*np.flatnonzero(~is_averaged), -1)) > areas
-            winners = np.argmax(counts, axis=0)
-            for kind, value in enumerate([*values, others[..., component]]):
-                np.copyto(plane, value, where=(counts[kind] == areas) | (is_taken & (winners == kind)))
+        box = view._replace(reduce=1)
+        areas = cell_sums(np.ones(box.shape, bool), view.reduce)
+        for component, values in self._side.pins.items():
+            classes, (ys, xs, literals) = self._gathered(component, box)
+            counts = np.array([cell_sums(classes == kind, view.reduce) for kind in (FIRST, SECOND)])
+            pinned = CellPins(values, counts, literals, ys // view.reduce * areas.shape[1] + xs // view.reduce, areas)
+            pinned.write(samples[..., component], self._side.scale_of(component))
+
+    def _gathered(self, component: int, box: View) -> tuple[np.ndarray, list[np.ndarray]]:
+        """A component's classes in `box`, and the rows, columns and values of its literals there."""
+        classes, found = np.zeros(box.shape, np.uint8), [(*np.zeros((2, 0), int), np.zeros(0, self._side.dtype))]
+        for owner, (rows, columns), piece, literals in self._pieces(box):
+            if owner == component:
+                classes[rows, columns] = piece
+                if len(literals):
+                    ys, xs = np.nonzero(piece == LITERAL)
+                    found.append((rows.start + ys, columns.start + xs, literals))
+        return classes, [np.concatenate(parts) for parts in zip(*found, strict=True)]
 
     def _pieces(self, box: View) -> Iterator[tuple[int, tuple[slice, slice], np.ndarray, np.ndarray]]:
         """For each map of each known tile in `box`: its component, its place there, its classes and their literals."""
@@ -165,10 +158,3 @@ def _overlap(first: View, second: View) -> View | None:
     left, top = max(first.left, second.left), max(first.top, second.top)
     right, bottom = min(first.right, second.right), min(first.bottom, second.bottom)
     return View(left, top, right, bottom) if left < right and top < bottom else None
-
-
-def _cell_sums(marks: np.ndarray, size: int) -> np.ndarray:
-    height, width = marks.shape
-    padded = np.pad(marks, ((0, -height % size), (0, 0))) if height % size else marks
-    rows = padded.reshape(-1, size, width).sum(axis=1, dtype=np.int16)
-    return np.add.reduceat(rows, np.arange(0, width, size), axis=1, dtype=np.int32)

@@ -46,6 +46,10 @@ class Scale:
         """Whether all ordinary samples are `least`, so that nothing needs to be coded for them."""
         return bool(self.least == self.greatest)
 
+    def holds(self, values: np.ndarray) -> np.ndarray:
+        """Which values lie on the scale."""
+        return (values >= self.low) & (values <= self.high)
+
     def outside(self, values: np.ndarray) -> np.ndarray:
         """Which samples are not ordinary."""
         if self.is_constant:
