@@ -20,7 +20,7 @@ class Block(NamedTuple):
     samples: np.ndarray
     """A view of the best samples so far, which coding changes."""
     base: np.ndarray
-    """With a margin."""
+    """With a margin. That of 8-bit samples is from 0 to `LARGEST_BASE`, since kernels index by it."""
     wanted: np.ndarray
     """Which samples are coded."""
     truth: np.ndarray | None
@@ -38,7 +38,7 @@ def rounded(base: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """The samples that a base stands for."""
     if dtype != np.uint8:
         return base
-    return (base.clip(0, LARGEST_BASE) + (1 << FRACTION_BITS - 1) >> FRACTION_BITS).astype(np.uint8)
+    return (base.clip(np.int16(0), np.int16(LARGEST_BASE)) + (1 << FRACTION_BITS - 1) >> FRACTION_BITS).astype(np.uint8)
 
 
 def with_margin(array: np.ndarray, area: Area) -> np.ndarray:

@@ -44,12 +44,12 @@ def _code_components(block: Block, coders: np.ndarray, whole: bool) -> list[Plan
 
 
 def _code_component(part: Block, errors: np.ndarray, coders: np.ndarray, whole: bool) -> Plan:
-    levels, weights, shift = Levels.none(part.samples.dtype), np.zeros(TERMS, np.int64), 0
+    levels, weights, shift = Levels.keys(part.samples.dtype), np.zeros(TERMS, np.int64), 0
     if not (count := int(np.count_nonzero(part.wanted))):
         return Plan(levels)
     if part.truth is not None:
         truth = part.truth[part.wanted]
-        levels, (weights, _, noise) = _best_fit(part, errors, Levels.promising(truth))
+        levels, (weights, _, noise) = _best_fit(part, errors, truth)
         shift = 0 if whole else choose_shift(truth, part.base[INSIDE][part.wanted], levels, noise)
     levels = levels.code(count, coders)
     if len(levels) != 1:
@@ -65,12 +65,13 @@ def _code_component(part: Block, errors: np.ndarray, coders: np.ndarray, whole: 
     return Plan(levels, shift)
 
 
-def _best_fit(part: Block, errors: np.ndarray, levels: Levels) -> tuple[Levels, Fit]:
-    """With the list of levels or without."""
-    if len(levels) == 1:
-        return levels, Fit(np.zeros(TERMS, np.int64), 0, 0)
-    options = [Levels.none(part.samples.dtype), *([levels] if len(levels) else [])]
-    fits = [(option, fit_predictor(_plane(part, errors, option))) for option in options]
+def _best_fit(part: Block, errors: np.ndarray, truth: np.ndarray) -> tuple[Levels, Fit]:
+    """With a list of levels or without."""
+    grid = Levels.grid_of(truth)
+    listed = grid.listed(truth)
+    if len(listed) == 1:
+        return listed, Fit(np.zeros(TERMS, np.int64), 0, 0)
+    fits = [(levels, fit_predictor(_plane(part, errors, levels))) for levels in ([grid, listed] if len(listed) else [grid])]
     return min(fits, key=lambda pair: pair[1].bits + pair[0].bits())
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codec_image.ending.block import INSIDE
-from codec_image.ending.kernels.causal import TERMS, WEIGHT_BITS, Plane, record_terms
+from codec_image.ending.kernels.causal import LARGEST_SHIFT, TERMS, WEIGHT_BITS, Plane, middle, record_terms
 from codec_image.ending.kernels.fitting import fit_weights
 from codec_image.ending.levels import Levels
 
@@ -44,16 +44,23 @@ def fit_predictor(plane: Plane) -> Fit:
 
 
 def choose_shift(truth: np.ndarray, base: np.ndarray, levels: Levels, noise: float) -> int:
-    """As many low bits as are mere noise, if the samples are then nearer to the truth than the base is."""
-    shift = min(max(int(noise).bit_length() - 1, 0), 8 * truth.itemsize - 2)
+    """As many low bits as are mere noise, if the samples are then far nearer to the truth than the base is."""
+    most = min(int(noise).bit_length() - 1, LARGEST_SHIFT)
     if truth.dtype == np.uint8:  # errors of at most 2, and then of 1
-        return 0 if len(levels) else min(shift, 2)
+        most = 0 if len(levels) or levels.exponent else min(most, 2)
+    if most <= 0 or not np.isfinite(truth).all():
+        return 0
     numbers = levels.numbers(truth)
-    with np.errstate(all="ignore"):
-        exact = truth.astype(float)
-        allowed = abs(exact - base).max() / 2
-        while shift and np.isfinite(allowed):
-            if abs(exact - levels.samples(numbers >> shift << shift | 1 << shift - 1)).max() <= allowed:
-                return shift
-            shift -= 1
-    return 0
+
+    def errors(samples: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            sizes = abs(samples - truth.astype(float))
+            return np.array([sizes.max(), sizes.mean()])
+
+    def serves(shift: int) -> bool:
+        samples = levels.samples(middle(numbers >> shift, shift))
+        # The later layers find the high bits again in the samples.
+        return (errors(samples) <= allowed).all() and (levels.numbers(samples) >> shift == numbers >> shift).all()
+
+    allowed = errors(base) / 2
+    return next((shift for shift in range(most, 0, -1) if serves(shift) and serves(shift // 2)), 0)

@@ -14,13 +14,13 @@ from codec.support.threads import parallel_map, thread_count
 from codec_image.ending import causal, peeling
 from codec_image.ending.block import Area, Block, Plan, rounded, with_margin
 from codec_image.ending.kernels.causal import BLOCK, MARGIN
-from codec_image.ending.kernels.peeling import code_flag
-from codec_image.ending.kernels.state import FRACTION_BITS, LAYERS
+from codec_image.ending.kernels.numbers import code_field
+from codec_image.ending.kernels.state import FRACTION_BITS, LARGEST_BASE, LAYERS
 from codec_image.ending.weights import EndingWeights
 
 __all__ = ["FRACTION_BITS", "LAYERS", "Ending", "peak_memory"]
 
-_SCRATCH = 3 << 20  # for the block that a thread is working on
+_SCRATCH = 6 << 20  # for the block that a thread is working on
 _PER_BLOCK = 2048
 
 
@@ -117,13 +117,15 @@ class Ending:
             hidden[..., -1] = False
             wanted ^= hidden
         truth = None if self._truth is None else self._truth[top : top + BLOCK, left : left + BLOCK]
-        return Block(samples, with_margin(self._base, (rows, columns)), wanted, truth), hidden
+        base = with_margin(self._base, (rows, columns))
+        if self._dtype == np.uint8:
+            base = base.clip(np.int16(0), np.int16(LARGEST_BASE))
+        return Block(samples, base, wanted, truth), hidden
 
     def _code_layer(self, lane: int, layer: int, block: Block, hidden: np.ndarray | None, coders: np.ndarray) -> None:
         last = layer == LAYERS - 1
         if layer == 0:
-            peeled = self._code_method(block, coders)
-            self._plans[lane] = peeled, (peeling.code_plans if peeled else causal.code_high_bits)(block, coders)
+            self._plans[lane] = self._code_plans(block, coders)
         peeled, plans = self._plans[lane]
         if peeled:
             peeling.code_layer(self._weights.networks[layer], layer, block, plans, coders)
@@ -134,11 +136,15 @@ class Ending:
             if hidden is not None:
                 causal.code_hidden(block._replace(wanted=hidden), coders)
 
-    def _code_method(self, block: Block, coders: np.ndarray) -> bool:
-        """Whether the networks code the block."""
-        if self._dtype != np.uint8 or not self._weights.networks:
-            return False
-        return bool(code_flag(block.truth is not None and peeling.suits(block), coders))
+    def _code_plans(self, block: Block, coders: np.ndarray) -> tuple[bool, list[Plan]]:
+        """The start of the first layer, which for the causal coder is all of it."""
+        bits, encoding = f"u{self._dtype.itemsize}", block.truth is not None
+        wrong = block.truth is not None and (block.wanted & (block.truth.view(bits) != block.samples.view(bits))).any()
+        if not code_field(int(wrong), 1, coders):
+            return False, []
+        if self._dtype == np.uint8 and self._weights.networks and code_field(encoding and peeling.suits(block), 1, coders):
+            return True, peeling.code_plans(block, coders)
+        return False, causal.code_high_bits(block, coders)
 
 
 def peak_memory(shape: tuple[int, ...], dtype: DTypeLike) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from codec.compiled.dense import aligned_zeros
-from codec_image.ending.block import Block, Plan
+from codec_image.ending.block import INSIDE, Block, Plan, rounded
 from codec_image.ending.kernels.causal import BLOCK
 from codec_image.ending.kernels.peeling import peel
 from codec_image.ending.kernels.state import (
@@ -23,6 +23,7 @@ from codec_image.ending.kernels.state import (
     Group,
     Network,
     Planes,
+    radius_of,
 )
 from codec_image.ending.levels import Levels
 
@@ -42,39 +43,63 @@ def suits(block: Block) -> bool:
 
 
 def code_plans(block: Block, coders: np.ndarray) -> list[Plan]:
-    """Code each component's list of levels, and move the samples to their centres."""
+    """Code each component's list of levels."""
     plans = []
     for index in range(block.samples.shape[2]):
-        levels, wanted, samples = Levels.none(block.samples.dtype), block.wanted[..., index], block.samples[..., index]
+        levels, wanted = Levels.keys(block.samples.dtype), block.wanted[..., index]
         if wanted.any():
             if block.truth is not None:
-                levels = Levels.promising(block.truth[..., index][wanted], _NOISE)
-            levels = levels.code(LEVELS, coders)
-        if len(levels) and not coders["stopped"][0]:
-            np.copyto(samples, _nearest(levels)[samples], where=wanted)
+                levels = levels.listed(block.truth[..., index][wanted], _NOISE)
+            levels = levels.code_list(LEVELS, coders)
         plans.append(Plan(levels))
     return plans
 
 
-def code_layer(network: Network, layer: int, block: Block, plans: Sequence[Plan], coders: np.ndarray) -> None:
-    for group in groups(block, plans):
-        peel(group, network, *room(), layer, _NO_EXAMPLES, coders)
-
-
-def groups(block: Block, plans: Sequence[Plan]) -> Iterator[Group]:
-    """The colour together, and any other component alone. The block takes their samples at the end."""
-    samples, count = np.ascontiguousarray(block.samples), block.samples.shape[2]
+def code_layer(
+    network: Network,
+    layer: int,
+    block: Block,
+    plans: Sequence[Plan],
+    coders: np.ndarray,
+    examples: np.ndarray = _NO_EXAMPLES,
+) -> int:
+    """The colour together, and any other component alone. Returns how many `examples` the last group wrote."""
+    samples, count, written = np.ascontiguousarray(block.samples), block.samples.shape[2], 0
     truth = _NO_TRUTH if block.truth is None else np.ascontiguousarray(block.truth)
-    base = np.minimum(np.maximum(block.base, 0), LARGEST_BASE)  # the kernel indexes by it
     nearest = np.array([_nearest(plan.levels) for plan in plans])
+    listed = {index: plan.levels for index, plan in enumerate(plans) if len(plan.levels)}
+    values = rounded(block.base[INSIDE], samples.dtype) if listed else samples
+
+    def replace_untold(index: int, old: np.ndarray, new: np.ndarray) -> None:
+        own, value = samples[..., index], values[..., index]
+        np.copyto(own, new.take(value), where=block.wanted[..., index] & (own == old.take(value)))
+
+    for index, levels in listed.items():
+        replace_untold(index, _shown(levels, layer), nearest[index])
     colour = [_COLOUR] if count >= MEMBERS else []
     for members in [*colour, *((alone,) * MEMBERS for alone in range(MEMBERS * len(colour), count))]:
         if block.wanted[..., min(members) : max(members) + 1].any():
-            yield Group(samples, truth, block.wanted.view(np.uint8), base, nearest, np.array(members, np.int64))
+            group = Group(samples, truth, block.wanted.view(np.uint8), block.base, nearest, np.array(members, np.int64))
+            written = peel(group, network, *_room(), layer, examples, coders)
+    for index, levels in listed.items():
+        replace_untold(index, nearest[index], _shown(levels, layer + (not coders["stopped"][0])))
     block.samples[:] = samples
+    return written
 
 
-def room() -> tuple[Planes, Front]:
+def _shown(levels: Levels, layers: int) -> np.ndarray:
+    """What each rounded base stands for if so many layers have not told its sample.
+
+    That is the nearest value among those that the truth may lie between, so no layer makes a sample worse.
+    """
+    if not layers:
+        return _VALUES
+    centres, radius, values = _nearest(levels).astype(int), radius_of(layers - 1), levels.values
+    lowest, beyond = values.searchsorted(centres - radius), values.searchsorted(centres + radius, "right")
+    return _VALUES.clip(values[lowest], values[beyond - 1])
+
+
+def _room() -> tuple[Planes, Front]:
     """Working memory. Each thread keeps its own, with some to spare for vectors that run over an end."""
     if not hasattr(_own, "room"):
         pixels = STRIDE * (STRIDE + 1)

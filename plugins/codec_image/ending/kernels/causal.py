@@ -1,6 +1,6 @@
 """The causal coder: one component of a block in raster order, by a linear predictor that the encoder has fitted."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,12 +24,12 @@ from codec_image.ending.kernels.numbers import (
 BLOCK = 128
 MARGIN = 2
 """How far beyond its edges a block reads the base."""
-TERMS = 16
+TERMS = 20
 WEIGHT_BITS, LARGEST_WEIGHT = 10, 4095
-SHIFT_BITS = 6
+SHIFT_BITS, LARGEST_SHIFT = 6, 62
 
 _EARLIER = 3  # components whose errors are terms
-_LARGEST_TERM = 1 << 46
+_LARGEST_TERM = 1 << 45
 _WEIGHT_SPREAD = 256 << SPREAD_BITS
 _SPREADS = BLOCK + 1
 
@@ -49,7 +49,7 @@ class Plane(NamedTuple):
 
 
 @inline
-def middle(high: int, shift: int) -> int:
+def middle(high: Any, shift: int) -> Any:
     """Of the numbers that are `high` once their lowest `shift` bits are dropped."""
     return high << shift | (1 << shift) >> 1
 
@@ -71,7 +71,7 @@ def _describe(plane: Plane, y: int, x: int, terms: Pointer) -> int:
     for index, step in enumerate((-1, -stride, -stride - 1, -stride + 1, -2, -2 * stride)):
         terms[index] = _bounded(minus(known[step], anchor))
     terms[6] = _bounded(minus(guide[0], anchor))
-    for index, step in enumerate((-1, -stride, -stride - 1, -stride + 1, 1, stride)):
+    for index, step in enumerate((-1, -stride, -stride - 1, -stride + 1, -2, -2 * stride, 1, stride - 1, stride, stride + 1)):
         terms[7 + index] = _bounded(minus(guide[step], guide[0]))
     for earlier in range(_EARLIER):
         terms[TERMS - _EARLIER + earlier] = _bounded(plane.errors[1 + earlier, y, x])
@@ -96,7 +96,7 @@ def code_predictor(weights: Int64_1D, shift: int, coders: Coders) -> int:
         for index in range(TERMS):
             weight = unfolded(code_number(coder, counts, folded(weights[index]), _WEIGHT_SPREAD, False))
             weights[index] = min(max(weight, -LARGEST_WEIGHT), LARGEST_WEIGHT)
-    return code_bits(coder, shift, SHIFT_BITS)
+    return min(code_bits(coder, shift, SHIFT_BITS), LARGEST_SHIFT)
 
 
 @kernel

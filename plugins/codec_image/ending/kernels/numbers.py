@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy import int64, uint64
 
-from codec.compiled import helper, inline
-from codec.compiled.range_coder import code_symbols
+from codec.compiled import helper, inline, kernel
+from codec.compiled.range_coder import Coders, code_symbols
 from codec.compiled.vector import Pointer, pointer, stack
 
 TOKENS = 16
@@ -76,6 +76,12 @@ def code_bits(coder: Any, number: int, count: int) -> int:
     for index in range(count):
         result = result << 1 | bits[index]
     return result
+
+
+@kernel
+def code_field(number: int, count: int, coders: Coders) -> int:
+    """`code_bits` for Python."""
+    return code_bits(coders[0], number, count)
 
 
 @helper

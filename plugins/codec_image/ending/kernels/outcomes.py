@@ -3,7 +3,7 @@
 from typing import Any
 
 from codec.compiled import inline
-from codec.compiled.dense import Inputs, apply_layer
+from codec.compiled.dense import apply_rows
 from codec.compiled.range_coder import code_symbols
 from codec.compiled.vector import Pointer, pointer
 from codec_image.ending.kernels.state import (
@@ -51,7 +51,7 @@ def _run_network(network: Network, front: Front, count: int) -> Pointer:
     source = pointer(front.activations, 0)
     for depth in range(len(network.layers.table)):
         target = pointer(front.activations, (depth + 1 & 1) * FRONT * MOST_WIDTH)
-        apply_layer(network.layers, depth, count, Inputs(source, lines=1, first_line=0, line_stride=0), target)
+        apply_rows(network.layers, depth, count, source, target)
         source = target
     return source
 

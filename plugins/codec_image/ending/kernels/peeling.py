@@ -10,7 +10,7 @@ from codec.compiled.range_coder import ECHOING, Coders
 from codec.compiled.vector import Pointer, Vector, clip, load, pointer, stack, store, where
 from codec_image.ending.kernels.causal import MARGIN
 from codec_image.ending.kernels.features import describe, learn_habits
-from codec_image.ending.kernels.numbers import COUNTS, SPREAD_BITS, code_bits, code_number, followed, reset_counts
+from codec_image.ending.kernels.numbers import COUNTS, SPREAD_BITS, code_number, followed, reset_counts
 from codec_image.ending.kernels.outcomes import code_outcomes
 from codec_image.ending.kernels.planes import as_errors, fill_planes, first_beside_others, return_samples
 from codec_image.ending.kernels.state import (
@@ -32,11 +32,6 @@ from codec_image.ending.kernels.state import (
 
 _BOTH_COUNTS = 2 * COUNTS
 _DIRECTIONS = PACKED * QUAD
-
-
-@kernel
-def code_flag(flag: bool, coders: Coders) -> int:
-    return code_bits(coders[0], flag, 1)
 
 
 @kernel

@@ -98,7 +98,8 @@ def fill_planes(group: Group, planes: Planes, layer: int) -> None:
                 packed = 0
                 for member in range(MEMBERS):
                     at = x * count + members[member]
-                    sample, value = own[at], base[at] + (1 << FRACTION_BITS - 1) >> FRACTION_BITS
+                    sample = own[at]
+                    value = base[at] + (1 << FRACTION_BITS - 1) >> FRACTION_BITS
                     told = np.int64(wanted[at] & (sample == centres[member * LEVELS + value])) - 1
                     samples[x * QUAD + member], known[x * QUAD + member] = sample, told
                     packed |= table[member * LEVELS + sample] & ~told

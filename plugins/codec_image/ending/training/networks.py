@@ -55,8 +55,8 @@ DESIGNS = {
         Design(_DIAMOND, [(0, 0), *_DIAMOND, *_FAR_BEHIND], HABITS, (64, 64)),
     ],
     "fast": [
-        Design(_CROSS, _BEHIND[:2], 8, (16,)),
-        Design(_CROSS, [(0, 0), *_BEHIND[:5]], 8, (32,)),
+        Design(_CROSS, _BEHIND[:2], 0, (16,)),
+        Design(_CROSS, [(0, 0), *_BEHIND[:5]], 0, (32,)),
         Design(_RING, [(0, 0), *_RING, (0, -2)], 16, (32, 32)),
     ],
 }

@@ -72,9 +72,8 @@ class EndingPart:
         with kernel_coders([Echo()], encoding=True) as coders:
             plans = peeling.code_plans(block, coders)
             for layer, network in enumerate(self._first.networks):
-                for group in peeling.groups(block, plans):
-                    examples = np.empty((BLOCK**2, self._layers[layer].inputs + 2), np.uint8)
-                    yield layer, examples[: peel(group, network, *peeling.room(), layer, examples, coders)]
+                examples = np.empty((BLOCK**2, self._layers[layer].inputs + 2), np.uint8)
+                yield layer, examples[: peeling.code_layer(network, layer, block, plans, coders, examples)]
 
 
 def _base_of(weights: Weights, pixels: np.ndarray) -> np.ndarray:
