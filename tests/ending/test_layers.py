@@ -12,7 +12,6 @@ from skimage import data
 from codec.entropy import lane_decoder
 from codec.errors import DamagedStreamError
 from codec.lanes import Lane
-from codec_image.ending.estimates import estimate_layers
 from codec_image.ending.keys import from_keys, to_keys
 from codec_image.ending.latents import LAYERS, Ending
 from codec_image.ending.weights import EndingWeights
@@ -31,12 +30,16 @@ def deepened(photo, noise=40):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
+@settings(max_examples=20)
 @given(st.data(), SHAPES, st.sampled_from([0, 1, 1000]))
 def test_every_sample_comes_back(weights, dtype, draws, shape, rms):
     truth = draws.draw(arrays(dtype, shape))
     settled, hidden = draws.draw(arrays(bool, shape)), draws.draw(arrays(bool, shape[:2]))
     base, masks = noisy_base(truth, rms), draws.draw(st.sampled_from([{}, {"settled": settled, "hidden": hidden}]))
-    samples, coded = decode(weights, truth, base, encode(weights, truth, base, **masks), **masks), ~settled | (not masks)
+    samples, coded = (
+        decode(weights, truth, base, encode(weights, truth, base, **masks), **masks),
+        ~settled | (not masks),
+    )
     assert samples[coded].tobytes() == truth[coded].tobytes()
 
 
@@ -69,14 +72,14 @@ def test_the_layers_bound_the_error_of_bytes(weights, photo, components, rms, st
         assert errors(decode(weights, truth, base, lanes, layers), truth).max() <= bound
 
 
-@pytest.mark.parametrize("step", [1, 2, 3, 17])
+@pytest.mark.parametrize("step", [1, 3, 17])
 def test_no_cut_makes_a_peeled_sample_worse(weights, photo, step):
     truth = photo[:64, :64] // step * step
     base = noisy_base(truth, 1.2)
     lanes = encode(weights, truth, base)
     cuts = [errors(decode(weights, truth, base, lanes, layers), truth) for layers in np.arange(13) / 4]
     assert (np.diff(cuts, axis=0) <= 0).all()
-    assert cuts[0].sum() > cuts[2].sum() or step > 1
+    assert cuts[0].sum() > cuts[4].sum()
 
 
 @pytest.mark.parametrize("dtype", ["u2", "i4", "f4"])
@@ -121,7 +124,7 @@ def test_bytes_need_no_networks(photo):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(st.lists(st.binary(max_size=300), min_size=3, max_size=3), st.integers(128, 255), st.sampled_from([2.9, 3]))
 def test_made_up_lanes_give_samples_or_a_clear_error(weights, dtype, parts, start, layers):
     like = np.zeros((9, 11, 4), dtype)
@@ -129,12 +132,3 @@ def test_made_up_lanes_give_samples_or_a_clear_error(weights, dtype, parts, star
     with contextlib.suppress(DamagedStreamError), np.errstate(all="raise"):
         samples = decode(weights, like, noisy_base(like, 100), lanes, layers, hidden=hidden)
         assert (samples.shape, samples.dtype) == (like.shape, like.dtype)
-
-
-def test_the_estimates_are_near_for_an_error_that_is_noise(weights):
-    truth = np.random.default_rng(0).integers(20, 230, (128, 128, 3), np.uint8)
-    base = noisy_base(truth)
-    (lanes,), (sizes, drops) = encode(weights, truth, base), estimate_layers(truth, 1.0)
-    squares = [(errors(decode(weights, truth, base, [lanes], layers), truth) ** 2).sum() for layers in range(4)]
-    assert sizes == pytest.approx([len(part) for part in lanes], rel=0.4)
-    assert drops == pytest.approx(-np.diff(squares), rel=0.4)

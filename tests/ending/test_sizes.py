@@ -5,6 +5,7 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 import codec
+from codec_image.ending.estimates import estimate_hidden, estimate_layers
 from ending.layers import encode, noisy_base, size
 
 
@@ -55,3 +56,12 @@ def test_hidden_colour_comes_last_and_is_cheap_if_constant(weights, photo):
 def test_grey_costs_about_the_same_when_stored_as_colour(photo):
     grey = photo[..., 1]
     assert len(codec.encode(np.dstack([grey] * 3))) < 1.08 * len(codec.encode(grey))
+
+
+def test_the_estimates_are_near_the_sizes(weights, photo):
+    truth = np.dstack([photo[:128], np.zeros((128, 128), np.uint8)])
+    base = noisy_base(truth)
+    visible = encode(weights, truth, base)
+    hidden = encode(weights, truth, base, hidden=np.ones((128, 128), bool))
+    assert sum(estimate_layers(truth, 1.0)[0]) == pytest.approx(size(visible), rel=0.3)
+    assert estimate_hidden(truth) == pytest.approx(size(hidden), rel=0.3)

@@ -46,7 +46,8 @@ def test_the_loss_is_what_the_coder_spends(weights, photo, design):
     base, stored = noisy_base(truth, 0.8), EndingWeights(part.tensors())
     with torch.no_grad():
         losses = [
-            len(rows) * part.networks[layer][0].bits(torch.from_numpy(rows)) for layer, rows in part.examples(truth, base)
+            len(rows) * part.networks[layer][0].bits(torch.from_numpy(rows))
+            for layer, rows in part.examples(truth, base)
         ]
     lanes = encode(stored, truth, base)
     assert 8 * size(lanes) == pytest.approx(float(sum(losses)), rel=0.02)

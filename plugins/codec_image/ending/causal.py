@@ -71,7 +71,9 @@ def _best_fit(part: Block, errors: np.ndarray, truth: np.ndarray) -> tuple[Level
     listed = grid.listed(truth)
     if len(listed) == 1:
         return listed, Fit(np.zeros(TERMS, np.int64), 0, 0)
-    fits = [(levels, fit_predictor(_plane(part, errors, levels))) for levels in ([grid, listed] if len(listed) else [grid])]
+    fits = [
+        (levels, fit_predictor(_plane(part, errors, levels))) for levels in ([grid, listed] if len(listed) else [grid])
+    ]
     return min(fits, key=lambda pair: pair[1].bits + pair[0].bits())
 
 

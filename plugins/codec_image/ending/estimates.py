@@ -5,8 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from codec_image.ending.keys import to_keys
+
 _SAMPLED = 1 << 10  # pixels, about
 _SAVED_BY_CONTEXT = 0.85
+_SAMPLED_ROWS = 32
 _RADII = (2, 1, 0)
 _DEEP_GAINS = (0.9, 0.09, 0.01)
 
@@ -15,6 +18,14 @@ def estimate_layers(truth: np.ndarray, rms: float) -> tuple[list[float], list[fl
     """Each layer's bytes, and how much it lowers the summed squared error, for a base whose error is `rms`."""
     bits, drops = _of_bytes(rms) if truth.dtype == np.uint8 else _of_deep_samples(truth, rms)
     return [truth.size * share / 8 + 1 for share in bits], [truth.size * drop for drop in drops]
+
+
+def estimate_hidden(truth: np.ndarray) -> float:
+    """The bytes that the last layer spends on the colour under clear pixels, in a picture that ends with alpha."""
+    rows = truth[:: math.ceil(len(truth) / _SAMPLED_ROWS)]
+    pixels = rows.reshape(-1, rows.shape[2])
+    steps = np.diff(to_keys(pixels[pixels[:, -1] == 0, :-1]), axis=0).astype(float)
+    return float(np.log2(1 + 2 * abs(steps)).sum()) / 8 * len(truth) / len(rows)
 
 
 def _of_bytes(rms: float) -> tuple[list[float], list[float]]:

@@ -142,7 +142,11 @@ class Ending:
         wrong = block.truth is not None and (block.wanted & (block.truth.view(bits) != block.samples.view(bits))).any()
         if not code_field(int(wrong), 1, coders):
             return False, []
-        if self._dtype == np.uint8 and self._weights.networks and code_field(encoding and peeling.suits(block), 1, coders):
+        if (
+            self._dtype == np.uint8
+            and self._weights.networks
+            and code_field(encoding and peeling.suits(block), 1, coders)
+        ):
             return True, peeling.code_plans(block, coders)
         return False, causal.code_high_bits(block, coders)
 

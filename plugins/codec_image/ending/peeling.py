@@ -1,7 +1,7 @@
 """A block of 8-bit samples through the networks."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from codec_image.ending.kernels.peeling import peel
 from codec_image.ending.kernels.state import (
     FRONT,
     HABITS,
-    LARGEST_BASE,
     LEVELS,
     MEMBERS,
     MOST_INPUTS,
@@ -90,13 +89,14 @@ def code_layer(
 def _shown(levels: Levels, layers: int) -> np.ndarray:
     """What each rounded base stands for if so many layers have not told its sample.
 
-    That is the nearest value among those that the truth may lie between, so no layer makes a sample worse.
+    That is the nearest value that lies between the levels which are still possible, and within the radius of each.
     """
     if not layers:
         return _VALUES
     centres, radius, values = _nearest(levels).astype(int), radius_of(layers - 1), levels.values
-    lowest, beyond = values.searchsorted(centres - radius), values.searchsorted(centres + radius, "right")
-    return _VALUES.clip(values[lowest], values[beyond - 1])
+    lowest = values[values.searchsorted(centres - radius)].astype(int)
+    highest = values[values.searchsorted(centres + radius, "right") - 1].astype(int)
+    return _VALUES.clip(np.maximum(lowest, highest - radius), np.minimum(highest, lowest + radius)).astype(np.uint8)
 
 
 def _room() -> tuple[Planes, Front]:

@@ -71,7 +71,9 @@ def _describe(plane: Plane, y: int, x: int, terms: Pointer) -> int:
     for index, step in enumerate((-1, -stride, -stride - 1, -stride + 1, -2, -2 * stride)):
         terms[index] = _bounded(minus(known[step], anchor))
     terms[6] = _bounded(minus(guide[0], anchor))
-    for index, step in enumerate((-1, -stride, -stride - 1, -stride + 1, -2, -2 * stride, 1, stride - 1, stride, stride + 1)):
+    for index, step in enumerate(
+        (-1, -stride, -stride - 1, -stride + 1, -2, -2 * stride, 1, stride - 1, stride, stride + 1)
+    ):
         terms[7 + index] = _bounded(minus(guide[step], guide[0]))
     for earlier in range(_EARLIER):
         terms[TERMS - _EARLIER + earlier] = _bounded(plane.errors[1 + earlier, y, x])

@@ -1,6 +1,5 @@
 """The ending as a part in training, with the examples that it learns from."""
 
-import copy
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Self
@@ -13,7 +12,6 @@ from codec.entropy import Echo, kernel_coders
 from codec_image.ending import peeling
 from codec_image.ending.block import Block, rounded, with_margin
 from codec_image.ending.kernels.causal import BLOCK
-from codec_image.ending.kernels.peeling import peel
 from codec_image.ending.kernels.state import FRACTION_BITS
 from codec_image.ending.training.networks import DESIGNS, LayerNetwork, chances
 from codec_image.ending.weights import EndingWeights
