@@ -12,12 +12,10 @@ from codec.entropy import Echo, kernel_coders
 from codec_image.ending import peeling
 from codec_image.ending.block import Block, rounded, with_margin
 from codec_image.ending.kernels.causal import BLOCK
-from codec_image.ending.kernels.state import FRACTION_BITS
+from codec_image.ending.kernels.state import LARGEST_BASE
 from codec_image.ending.training.networks import DESIGNS, LayerNetwork, chances
 from codec_image.ending.weights import EndingWeights
-from codec_image.wavelet.kernels.pixels import MATRIX_BITS
 from codec_image.wavelet.latents import ImageLatents
-from codec_image.wavelet.synthesis import synthesise
 from codec_image.wavelet.training.examples import draw_picture
 from codec_image.wavelet.training.pool import Pool
 from codec_image.wavelet.weights import Weights
@@ -75,13 +73,10 @@ class EndingPart:
 
 
 def _base_of(weights: Weights, pixels: np.ndarray) -> np.ndarray:
-    latents, plain = ImageLatents.of(weights, pixels), copy.copy(weights)
+    latents = ImageLatents.of(weights, pixels)
     for channel in np.lexsort((-weights.channels[:, 0], -weights.channels[:, 2])).tolist():
         latents.reveal(channel)
-    plain.synthesis, colour = {}, latents.side.colour
-    components = synthesise(plain, latents.shape, latents.tiles, lambda level, inputs: None)
-    levels = components.transpose(1, 2, 0) @ colour.matrix() / (257 << MATRIX_BITS) + list(colour.means)
-    return np.rint(levels.clip(0, 255) * (1 << FRACTION_BITS)).astype(np.int16)
+    return np.rint(latents.plain() * (LARGEST_BASE / 65535)).astype(np.int16)
 
 
 def _crop(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
