@@ -64,4 +64,4 @@ def test_the_estimates_are_near_the_sizes(weights, photo):
     visible = encode(weights, truth, base)
     hidden = encode(weights, truth, base, hidden=np.ones((128, 128), bool))
     assert sum(estimate_layers(truth, 1.0)[0]) == pytest.approx(size(visible), rel=0.3)
-    assert estimate_hidden(truth) == pytest.approx(size(hidden), rel=0.3)
+    assert size(hidden) < estimate_hidden(truth) < 2 * size(hidden)

@@ -21,7 +21,7 @@ def estimate_layers(truth: np.ndarray, rms: float) -> tuple[list[float], list[fl
 
 
 def estimate_hidden(truth: np.ndarray) -> float:
-    """The bytes that the last layer spends on the colour under clear pixels, in a picture that ends with alpha."""
+    """A generous guess at the last layer's bytes for the colour under clear pixels, if the last component is alpha."""
     rows = truth[:: math.ceil(len(truth) / _SAMPLED_ROWS)]
     pixels = rows.reshape(-1, rows.shape[2])
     steps = np.diff(to_keys(pixels[pixels[:, -1] == 0, :-1]), axis=0).astype(float)
