@@ -23,6 +23,8 @@ def exercise(stream: bytes, pixels: int = 1_000_000) -> str:
         codec.inspect(stream, limits=limits)
     with suppress(codec.CodecError):
         codec.truncate(stream, k=2, limits=limits)
+    with suppress(codec.CodecError):
+        codec.decode(stream, reduce=1 << len(stream) % 3, box=(1, 2, 30, 20), output="numpy", limits=limits)
     try:
         decoded = codec.decode(stream, salvage=len(stream) % 4 == 0, limits=limits)
         if hasattr(decoded, "render"):

@@ -127,7 +127,7 @@ def test_targets_are_met_or_refused(photo):
     assert 990 <= len(codec.encode(photo, max_bytes=1000)) <= 1000
     assert 1270 <= len(codec.encode(photo, bpp=0.5)) <= 1280
     assert 33 <= psnr(round_trip(photo, psnr=33), photo) < 33.2
-    for impossible in ({"max_bytes": 5}, {"bpp": 1e-4}, {"psnr": 99}):
+    for impossible in ({"max_bytes": 5}, {"bpp": 1e-4}, {"psnr": 99, "model": "cae"}):
         with pytest.raises(codec.CodecError, match="unreachable"):
             codec.encode(photo, **impossible)
 

@@ -12,6 +12,7 @@ from codec_image.exact.scale import Scale
 from codec_image.exact.side import Side
 
 _MOST_VALUES = 3  # that the classes of a map tell apart without literals
+_TALLIED = 16
 _GLIMPSE, _SPECKLE_GLIMPSE = 1 << 10, 1 << 14
 _SPECKLED, _FEWEST_SPECKLES = 1 / 512, 8  # of the samples in a glimpse
 _SPECKLE_CONTRAST = 1 / 8  # of the range, against each of four neighbours
@@ -120,7 +121,7 @@ def _opaque(alpha: np.ndarray) -> Any:
 def _few_values(values: np.ndarray) -> Counter[int] | None:
     """How many samples have each pattern of bits, if a map can hold them all. Most pictures take one glimpse."""
     spacing = _spacing(values, _GLIMPSE)
-    if len(np.unique_counts(bits_of(values)[::spacing, ::spacing]).values) > _MOST_VALUES:
+    if len(set(bits_of(values)[::spacing, ::spacing].ravel().tolist())) > _MOST_VALUES:
         return None
     counts: Counter[int] = Counter()
     for rows in row_bands(values):
@@ -150,7 +151,7 @@ def _counted(bits: np.ndarray) -> dict[int, int]:
         values = np.arange(len(counts))
     else:
         values, counts = np.unique_counts(bits)
-    return {int(values[index]): int(counts[index]) for index in np.argsort(-counts, stable=True)[:16] if counts[index]}
+    return {int(values[index]): int(counts[index]) for index in np.argsort(-counts, stable=True)[:_TALLIED] if counts[index]}
 
 
 def _by_frequency(counts: Counter[int], dtype: np.dtype) -> np.ndarray:
