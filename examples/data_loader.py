@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 
 import codec
 
-BYTES_BY_EPOCH = (2_000, 8_000, 32_000)
+BYTES_BY_EPOCH = (8_000, 24_000, 72_000)
 
 
 def as_input(picture: torch.Tensor) -> torch.Tensor:

@@ -84,14 +84,11 @@ class ImageLatents(Latents):
         """In the order of their lanes. Narrowed latents have only those that they need."""
         return [self._tile(lane) for lane in self._finest]
 
-    def narrow(self, view: View, plain: Corners | None = None, depth: int | None = None) -> None:
-        """With `plain`, also hold what the plain reconstruction of that box needs.
-
-        `depth` is the number of bits in which the view will be seen, if that is not the latents' own.
-        """
+    def narrow(self, view: View, plain: Corners | None = None) -> None:
+        """With `plain`, also hold what the plain reconstruction of that box needs."""
         plans = plans_for(self.weights, self.shape, view, plain)
         self.view, self._finest = view, held_levels(plans)
-        self._visible = set().union(*(plan.visible_channels(depth or self.depth) for plan in plans))
+        self._visible = set().union(*(plan.visible_channels(self.depth) for plan in plans))
 
     def shows(self, channel: int) -> bool:
         return channel in self._visible
