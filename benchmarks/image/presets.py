@@ -1,7 +1,7 @@
 """Each bundled weights file on one thread, beside AVIF 4:4:4: `python -m benchmarks.image.presets FOLDER`.
 
-Times are CPU time at k=22, divided by AVIF's at quality 70 on one thread, and the tables give medians. Sizes are BD-rates
-on PSNR, against AVIF and against the oldest weights. Large pictures are mosaics of the folder's.
+Times are CPU time at k=22, divided by AVIF's at quality 70 on one thread, and the tables give medians. Sizes are
+BD-rates on PSNR, against AVIF and against the oldest weights. Large pictures are mosaics of the folder's.
 """
 
 import os

@@ -68,21 +68,32 @@ def _columns_in_phase(phases: int, turn: int, y: int) -> int:
 
 @helper
 def _select_latents(tile: Tile, batch: Batch, sweep: np.record, band: np.record, count: int) -> int:
-    """Which latents match is random, so both loops do some needless work rather than branch on it."""
+    """Which latents match is random, so both loops do some needless work rather than branch on it.
+
+    The scan is bound by memory, so it reads only the array that rules out more, and the second loop tests both.
+    """
     offset, stride, width, flag, threshold = band.offset, band.stride, band.width, sweep.flag, sweep.threshold
     even, odd = _columns_in_phase(sweep.phases, band.phase, 0), _columns_in_phase(sweep.phases, band.phase, 1)
     masks, corners, places, runs = pointer(batch.masks, 0), pointer(batch.notes, 0), pointer(batch.places, 0), 0
+    flags, scores, by_flag = pointer(tile.flags, 0), pointer(tile.scores, 0), flag != UNLIKELY or not threshold
     y, height, step = 0 if even else 1, band.height, 1 if even and odd else 2
     while y < height:
         left, columns = 0, odd if y & 1 else even
         while left < width:
-            mask = matches(tile, offset + y * stride + left, flag, threshold, 255)
+            at = offset + y * stride + left
+            mask = (
+                to_mask(load(flags, at, MASK_WIDTH) & flag != 0)
+                if by_flag
+                else to_mask(load(scores, at, MASK_WIDTH) >= threshold)
+            )
             masks[runs] = mask = mask & columns & first_bits(width - left)
             corners[runs] = pack_place(y, left)
             runs, left = runs + (mask != 0), left + MASK_WIDTH
         y += step
     for run in range(runs):
-        mask, corner = masks[run], corners[run]
+        corner = corners[run]
+        y, left = unpack_place(corner)
+        mask = masks[run] & matches(tile, offset + y * stride + left, flag, threshold, 255)
         end = count + bit_count(mask)
         while mask:
             for extra in range(PLACES_AT_A_TIME):

@@ -1,5 +1,7 @@
 """The tables of a new weights file: the part of the model that is designed, not learned."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from codec_image.wavelet.geometry import level_sizes
@@ -15,11 +17,11 @@ _GROUP_OF_LEVEL = (0, 0, 1, 2, 2, 2, 2, 2)
 # is being read, the other groups are not both a whole stage behind.
 _STEP_OF_GROUP = (2.8, 2.8 * 2 ** (-1 / 6), 2.8 * 2 ** (-1 / 3))
 # The last stage of each channel. Planes are split in two where most pictures spend most of their bytes.
-# None spans more than a plane at the fine end, or its group would run far ahead of the others.
+# A long channel lets its group run ahead of the others, so at the fine end the groups break at different stages.
 _LAST_STAGES = (
     (10, 9, 8, 7, 6, 5, 4, 2, 0),
-    (12, 10, 9, 8, 7, 6, 4, 2, 0),
-    (14, 12, 11, 10, 9, 8, 7, 6, 4, 2, 0),
+    (12, 10, 9, 8, 7, 6, 5, 3, 0),
+    (14, 12, 11, 10, 9, 8, 7, 6, 5, 2, 0),
 )
 # How much more an error shows than one in the finest level.
 _VISIBILITY = (1, 1, 2.5, 5, 5, 5, 5, 5)
@@ -33,14 +35,19 @@ def _quarters(flag: int, *thresholds: int) -> list[tuple[int, int, int, int]]:
     return [(flag, 0, threshold, 1 << cell) for threshold in thresholds for cell in range(4)]
 
 
-_SWEEPS = [
-    *_quarters(LIKELY, 72, 32, 0),
-    *_quarters(UNLIKELY, 18, 9),
-    (REFINE, 0, 0, 15),
-    *_quarters(UNLIKELY, 3),
-    *((UNLIKELY, block, 2, 15) for block in (64, 16, 4)),
-    *_quarters(UNLIKELY, 0),
-]
+def _sweeps(likely: Sequence[int], early: Sequence[int], late: int) -> list[tuple[int, int, int, int]]:
+    """From the thresholds of likely latents, and of unlikely ones before and after refinement. Blocks take the rest."""
+    return [
+        *_quarters(LIKELY, *likely),
+        *_quarters(UNLIKELY, *early),
+        (REFINE, 0, 0, 15),
+        *_quarters(UNLIKELY, late),
+        *((UNLIKELY, block, late - 1, 15) for block in (64, 16, 4)),
+        *_quarters(UNLIKELY, 0),
+    ]
+
+
+_SWEEPS, _LIGHT_SWEEPS = _sweeps((72, 32, 0), (18, 9), 3), _sweeps((44, 0), (12,), 4)
 
 
 def _taps(orientation: int) -> list[tuple[int, int, int]]:
@@ -126,7 +133,10 @@ def designed_tensors(light: bool = False) -> dict[str, np.ndarray]:
             for group, lasts in enumerate(_LAST_STAGES)
             for above, last in zip((STAGES, *lasts), lasts, strict=False)
         ],
-        "channels.sweeps": [(*sweep, BAND_NETWORKS * (sweep[0] == UNLIKELY and not light)) for sweep in _SWEEPS],
+        "channels.sweeps": [
+            (*sweep, BAND_NETWORKS * (sweep[0] == UNLIKELY and not light))
+            for sweep in (_LIGHT_SWEEPS if light else _SWEEPS)
+        ],
         "channels.neighbours": [_neighbours(role) for role in range(ROLES)],
         "channels.independent": [1],
         "channels.child_weight": [_CHILD_WEIGHT],
