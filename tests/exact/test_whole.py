@@ -105,6 +105,11 @@ def test_a_bilevel_picture_is_smaller_than_its_png():
         assert len(stream) < len(saved(Image.fromarray(picture), "PNG", optimize=True))
 
 
+def test_noise_under_clear_pixels_fits_its_frame():
+    source = np.random.default_rng(0).integers(0, 256, (300, 300, 4), np.uint8) * np.uint8([1, 1, 1, 0])
+    assert same_bits(decoded(codec.encode(source)), source)
+
+
 def test_hidden_colour_travels_last():
     source = np.dstack([PHOTO, DISC])
     stream, other = codec.encode(source), codec.encode(spoilt(source, DISC == 0, 0))

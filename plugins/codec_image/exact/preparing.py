@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ _MOST_VALUES = 3  # that the classes of a map tell apart without literals
 _TALLIED = 16
 _GLIMPSE, _SPECKLE_GLIMPSE = 1 << 10, 1 << 14
 _SPECKLED, _FEWEST_SPECKLES = 1 / 512, 8  # of the samples in a glimpse
-_SPECKLE_CONTRAST = 1 / 8  # of the range, against each of four neighbours
+_SPECKLE_CONTRAST = 1 / 8  # of the range, against each of eight neighbours
 
 
 def choose_side(samples: np.ndarray, has_alpha: bool) -> Side:
@@ -69,17 +70,19 @@ def _colour_scale(colours: np.ndarray, has_alpha: bool) -> Scale:
 def _without_speckles(values: np.ndarray, low: Any, high: Any) -> Span:
     """Leave out an end of the range if it is sprinkled over the picture, as dead pixels and dropouts are.
 
-    No gap sets such samples apart, but each would cost many bytes and spoil its neighbours.
+    No gap sets such samples apart, but each would cost many bytes and spoil its neighbours. Thin strokes of ink
+    are not sprinkled, since they touch at their corners.
     """
     step = _spacing(values, _SPECKLE_GLIMPSE) | 1
-    centres = values[1:-1:step, 1:-1:step]
-    around = [values[:-2, 1:-1], values[2:, 1:-1], values[1:-1, :-2], values[1:-1, 2:]]
+    shifts = [slice(0, -2, step), slice(1, -1, step), slice(2, None, step)]
+    around = [values[shift] for shift in product(shifts, shifts)]
+    centres = around.pop(len(around) // 2)
 
     def is_sprinkled(end: Any) -> bool:
         places, enough = centres == end, max(_FEWEST_SPECKLES, centres.size * _SPECKLED)
         if np.count_nonzero(places) < enough:
             return False
-        gaps = np.min([distance(side[::step, ::step][places], end) for side in around], axis=0)
+        gaps = np.min([distance(side[places], end) for side in around], axis=0)
         return bool(np.count_nonzero(gaps > distance(high, low) * _SPECKLE_CONTRAST) >= enough)
 
     least, greatest = low, high
@@ -151,7 +154,9 @@ def _counted(bits: np.ndarray) -> dict[int, int]:
         values = np.arange(len(counts))
     else:
         values, counts = np.unique_counts(bits)
-    return {int(values[index]): int(counts[index]) for index in np.argsort(-counts, stable=True)[:_TALLIED] if counts[index]}
+    return {
+        int(values[index]): int(counts[index]) for index in np.argsort(-counts, stable=True)[:_TALLIED] if counts[index]
+    }
 
 
 def _by_frequency(counts: Counter[int], dtype: np.dtype) -> np.ndarray:
