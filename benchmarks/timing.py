@@ -17,5 +17,9 @@ def seconds(
     return min(times)
 
 
+def cpu_seconds(function: Callable[[], object], runs: int = 2) -> float:
+    return seconds(function, runs=runs, clock=time.process_time)
+
+
 def medians(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:
     return {key: float(median(row[key] for row in rows)) for key in rows[0]}

@@ -4,9 +4,7 @@ Times are one thread's CPU time, and each figure is a median over the pictures u
 """
 
 import os
-import time
-import timeit
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from statistics import median
 from typing import Any
 
@@ -16,7 +14,7 @@ from PIL import Image, ImageFilter
 
 import codec
 from benchmarks.image.study import Study, argument_parser
-from benchmarks.timing import medians
+from benchmarks.timing import cpu_seconds, medians
 from codec.support.threads import THREADS_VARIABLE
 from codec_image.wavelet.model import ImageModel
 
@@ -24,10 +22,6 @@ QUALITIES = (42, 44, 46, 48)
 K = 22
 
 Row = dict[str, float]
-
-
-def cpu_seconds(function: Callable[[], object]) -> float:
-    return min(timeit.repeat(function, timer=time.process_time, number=1, repeat=2))
 
 
 def whole(pixels: np.ndarray, model: dict[str, Any]) -> Row:

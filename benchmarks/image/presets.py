@@ -5,7 +5,6 @@ BD-rates on PSNR, against AVIF and against the oldest weights. Large pictures ar
 """
 
 import os
-import time
 from functools import partial
 from pathlib import Path
 
@@ -18,22 +17,20 @@ from benchmarks.image.peers import ANCHOR, PEERS
 from benchmarks.image.pictures import mosaic
 from benchmarks.image.speed import LARGE_SIZES, K
 from benchmarks.image.study import Study, argument_parser
-from benchmarks.timing import medians, seconds
+from benchmarks.timing import cpu_seconds, medians
 from codec.registry import model_class
-
-cpu_seconds = partial(seconds, runs=3, clock=time.process_time)
 
 
 def ratios(pixels: np.ndarray, files: list[Path]) -> dict[str, dict[str, float]]:
     avif = PEERS[ANCHOR]
     encode = cpu_seconds(partial(avif.encode, pixels, avif.typical), runs=1)
-    decode = cpu_seconds(partial(avif.decode, avif.file(pixels, avif.typical)))
+    decode = cpu_seconds(partial(avif.decode, avif.file(pixels, avif.typical)), runs=3)
     rows = {ANCHOR: {"encode ms": 1000 * encode, "decode ms": 1000 * decode}}
     for path in files:
         stream = codec.encode(pixels, k=K, weights=path)
         rows[path.stem] = {
-            "encode": cpu_seconds(partial(codec.encode, pixels, k=K, weights=path), runs=2) / encode,
-            "decode": cpu_seconds(partial(codec.decode, stream, weights=path, output="numpy")) / decode,
+            "encode": cpu_seconds(partial(codec.encode, pixels, k=K, weights=path)) / encode,
+            "decode": cpu_seconds(partial(codec.decode, stream, weights=path, output="numpy"), runs=3) / decode,
         }
     return rows
 

@@ -19,20 +19,21 @@ from benchmarks.timing import medians
 from codec.pictures.folders import find_pictures
 
 _SERVE = """
-import hashlib, json, sys, time, timeit, numpy, codec
+import functools, hashlib, json, sys, time, timeit, numpy, codec
 for line in sys.stdin:
     pixels = numpy.load(line.strip())
-    stream = codec.encode(pixels, k=22)
-    calls = [("encode", lambda: codec.encode(pixels, k=22)), ("decode", lambda: codec.decode(stream))]
+    encode = functools.partial(codec.encode, pixels, k=22, weights=sys.argv[1] or None)
+    stream = encode()
+    calls = [("encode", encode), ("decode", lambda: codec.decode(stream))]
     times = {name: min(timeit.repeat(call, timer=time.process_time, number=1, repeat=4)) for name, call in calls}
     print(json.dumps([times, hashlib.sha256(stream + codec.decode(stream).tobytes()).hexdigest()]), flush=True)
 """
 
 
-def serve(checkout: Path) -> subprocess.Popen:
+def serve(checkout: Path, weights: str) -> subprocess.Popen:
     path = os.pathsep.join([str(checkout), str(checkout / "plugins")])
     variables = os.environ | {"PYTHONPATH": path, "CODEC_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    command = [sys.executable, "-P", "-c", _SERVE]
+    command = [sys.executable, "-P", "-c", _SERVE, weights]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=variables, text=True)
 
 
@@ -45,9 +46,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
     parser.add_argument("other", type=Path)
+    parser.add_argument("--weights", default="", help="bundled weights that both checkouts have")
     arguments = parser.parse_args()
     rows, same, here = [], 0, Path(__file__).resolve().parents[2]
-    with tempfile.TemporaryDirectory() as scratch, serve(here) as ours, serve(arguments.other) as theirs:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        serve(here, arguments.weights) as ours,
+        serve(arguments.other, arguments.weights) as theirs,
+    ):
         for path in find_pictures(arguments.folder):
             np.save(saved := Path(scratch, "pixels.npy"), rgb(path))
             (our_times, our_hash), (their_times, their_hash) = ask(ours, saved), ask(theirs, saved)

@@ -6,7 +6,6 @@ Times are the CPU time of one thread, ours and the peers' in the same run. Large
 import io
 import os
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -21,7 +20,7 @@ import codec
 from benchmarks.image.peers import ANCHOR, PEERS
 from benchmarks.image.pictures import mosaic
 from benchmarks.image.study import Study, argument_parser
-from benchmarks.timing import medians
+from benchmarks.timing import cpu_seconds, medians
 from codec.pictures.quality import psnr
 from codec.registry import model_class
 from codec.support.threads import THREADS_VARIABLE
@@ -44,12 +43,7 @@ def use_one_thread() -> None:
 
 
 def milliseconds(function: Callable[[], object], runs: int = 1) -> float:
-    times = []
-    for _ in range(runs):
-        start = time.process_time()
-        function()
-        times.append(time.process_time() - start)
-    return 1000 * min(times)
+    return 1000 * cpu_seconds(function, runs)
 
 
 def jpeg_of(picture: Image.Image) -> bytes:

@@ -1,4 +1,4 @@
-"""Streams of format 1. Every release must read them as recorded: add to these files, and never change one."""
+"""Streams of format 1. Every release must read them as recorded, so never change one whose weights are released."""
 
 import json
 from pathlib import Path
@@ -17,6 +17,8 @@ PHOTOGRAPHS = {
     "image-colour": data.astronaut()[70:165, 170:273],
     "image-alpha-16-bit": data.astronaut()[100:133, 200:241].astype(np.uint16) * 257,  # its colour
     "image-tiles-cut": np.tile(data.camera()[120:165], 2)[:, :701],
+    "image-2-cut": data.astronaut()[70:165, 170:273],
+    "image-2-fast-cut": data.coffee()[100:160, 200:290],
 }
 
 
@@ -34,16 +36,15 @@ def test_the_symbols_are_the_recorded_ones(path):
 
 @streams
 def test_the_weights_that_wrote_it_give_the_recorded_pixels(path):
-    expected, tolerance = (
-        np.load(path.with_suffix(".npy")),
-        json.loads(path.with_suffix(".json").read_text())["tolerance"],
-    )
-    if path.stem in PHOTOGRAPHS:  # `image` computes in integers; the others' networks round as the machine does
-        decoded, tolerance = codec.decode(path, weights=ImageModel.bundled_weights[-1], output="numpy"), 0
+    expected, record = np.load(path.with_suffix(".npy")), json.loads(path.with_suffix(".json").read_text())
+    if codec.inspect(path).model == "image":  # it computes in integers; the others' networks round as the machine does
+        weights = ImageModel.bundled_weights[0].with_stem(record.get("weights", "image-1"))
+        decoded = codec.decode(path, weights=weights, output="numpy")
+        assert decoded.tobytes() == expected.tobytes()
     else:
         decoded = pixels(path.read_bytes())
+        assert np.abs(decoded.astype(float) - expected).max() <= record["tolerance"]
     assert (decoded.shape, decoded.dtype) == (expected.shape, expected.dtype)
-    assert np.abs(decoded.astype(float) - expected).max() <= tolerance
 
 
 @pytest.mark.parametrize("name", PHOTOGRAPHS)

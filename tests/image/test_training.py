@@ -8,14 +8,16 @@ from skimage import data
 import codec
 from codec.encoding import analyse
 from codec.training.run import train
+from codec_image.wavelet import enhancing
 from codec_image.wavelet.batch import batch_for
 from codec_image.wavelet.kernels import enhance
 from codec_image.wavelet.kernels.recording import record_decisions, record_level
+from codec_image.wavelet.latents import ImageLatents
 from codec_image.wavelet.model import ImageModel
-from codec_image.wavelet.synthesis import _enhance, synthesise
+from codec_image.wavelet.synthesis import synthesise
 from codec_image.wavelet.training.examples import DECISION
 from codec_image.wavelet.training.networks import SynthesisNetwork
-from codec_image.wavelet.training.priors import PriorNetworks
+from codec_image.wavelet.training.priors import LightNetworks, PriorNetworks
 from codec_image.wavelet.training.trainee import ImageTrainee
 from codec_image.wavelet.weights import Weights
 
@@ -28,9 +30,13 @@ def pictures(tmp_path):
     return sorted(tmp_path.glob("pictures/*"))
 
 
-def test_the_prior_in_torch_is_the_prior_in_integers(weights, photo):
-    ranked, examples, frequencies = analyse(photo), [], []
-    (tile,) = ranked.latents.lossy.tiles
+bundled = pytest.mark.parametrize("path", ImageModel.bundled_weights, ids=lambda path: path.stem)
+
+
+@bundled
+def test_the_prior_in_torch_is_the_prior_in_integers(path, photo):
+    weights, order, examples, frequencies = Weights.read(path), analyse(photo, weights=path).order, [], []
+    (tile,) = ImageLatents.of(weights, photo).tiles
 
     class Recorder:
         def code(self, table, symbols):
@@ -41,11 +47,12 @@ def test_the_prior_in_torch_is_the_prior_in_integers(weights, photo):
                 record_decisions(*state, np.arange(len(table)), examples[-1])
             return symbols
 
-    tile.code(ranked.order[:10], [Recorder()] * 10)
+    tile.code(order[:10], [Recorder()] * 10)
     examples, frequencies = np.concatenate(examples), np.concatenate(frequencies) / 65536
-    networks = PriorNetworks.of(weights)
+    twin, inputs = (LightNetworks, "light") if weights.layers("light") else (PriorNetworks, "sizes")
+    networks = twin.of(weights)
     signed, sizes = (
-        torch.tensor(examples[name].astype("f4")).expand(len(networks.filters), -1, -1) for name in ("signed", "sizes")
+        torch.tensor(examples[name].astype("f4")).expand(len(networks.filters), -1, -1) for name in ("signed", inputs)
     )
     own = examples["network"].astype(int), np.arange(len(examples))
     outputs, sign = (logits.detach().sigmoid().numpy()[own] for logits in networks(signed, sizes))
@@ -54,15 +61,17 @@ def test_the_prior_in_torch_is_the_prior_in_integers(weights, photo):
     assert abs(outputs[:, 0] * sign - frequencies[:, 1]).mean() < 0.005
 
 
-def test_the_synthesis_in_torch_is_the_synthesis_in_integers(weights, photo):
-    ranked, levels = analyse(photo), {}
-    latents = ranked.latents.lossy
-    for channel in ranked.order[:20]:
+@bundled
+def test_the_synthesis_in_torch_is_the_synthesis_in_integers(path, photo):
+    weights, levels = Weights.read(path), {}
+    latents = ImageLatents.of(weights, photo)
+    for channel in analyse(photo, weights=path).order[:20]:
         latents.reveal(channel)
     synthesise(weights, latents.shape, latents.tiles, levels.__setitem__)
+    assert levels.keys() == weights.synthesis.keys()
     for level, inputs in levels.items():
         corrected, size = np.empty(inputs.known.shape, np.int32), inputs.lowpass.shape[1:]
-        _enhance(weights.synthesis[level], inputs, corrected)
+        enhancing.enhance(weights.synthesis[level], inputs, corrected)
         features, corrections = (np.zeros((*size, count), np.int16) for count in (enhance.FEATURES, enhance.OUTPUTS))
         record_level(inputs, corrected, np.zeros((enhance.FEATURES, size[1]), np.int16), features, corrections)
         twin = SynthesisNetwork.of(weights, level)(torch.tensor(features / enhance.ONE).float().permute(2, 0, 1))
@@ -70,13 +79,15 @@ def test_the_synthesis_in_torch_is_the_synthesis_in_integers(weights, photo):
         assert abs(expected - corrections[..., :12]).mean() < 0.1 * abs(expected).mean()
 
 
-def test_reading_and_writing_weights_changes_nothing(weights, pictures):
-    trainee = ImageTrainee(pictures, ImageModel.bundled_weights[0], {})
+@bundled
+def test_reading_and_writing_weights_changes_nothing(path, pictures):
+    weights, trainee = Weights.read(path), ImageTrainee(pictures, path, {"part": "all"})
     written = load(trainee.export())
     assert [name for name, tensor in weights.tensors.items() if not np.array_equal(tensor, written[name])] == []
 
 
-def test_a_prior_trained_from_scratch_learns_and_makes_streams_of_its_own(pictures, tmp_path):
+@pytest.mark.parametrize("preset", ["default", "fast"])
+def test_a_prior_trained_from_scratch_learns_and_makes_streams_of_its_own(pictures, tmp_path, preset):
     picture = tmp_path / "pictures/coffee.png"
     files = [
         train(
@@ -85,13 +96,18 @@ def test_a_prior_trained_from_scratch_learns_and_makes_streams_of_its_own(pictur
             tmp_path / f"{steps}.safetensors",
             steps=steps,
             from_scratch=True,
-            settings={"part": "prior"},
+            settings={"part": "prior", "preset": preset},
         )
         for steps in (1, 40)
     ]
     untrained, trained = (codec.encode(picture, k=24, weights=file) for file in files)
     assert len(trained) < 0.8 * len(untrained)
     assert codec.decode(trained, weights=files[1]) == codec.decode(untrained, weights=files[0])
+
+
+def test_all_parts_train_together_and_stay_exact(pictures, photo, tmp_path):
+    file = train(ImageModel, pictures, tmp_path / "new.safetensors", steps=2, from_scratch=True)
+    assert np.array_equal(codec.decode(codec.encode(photo, weights=file), weights=file, output="numpy"), photo)
 
 
 def test_tuning_the_synthesis_alone_keeps_stored_streams(weights, pictures, tmp_path):
@@ -102,7 +118,9 @@ def test_tuning_the_synthesis_alone_keeps_stored_streams(weights, pictures, tmp_
     assert not np.array_equal(tuned.tensors["synthesis.1.0.weight"], weights.tensors["synthesis.1.0.weight"])
 
 
-@pytest.mark.parametrize("settings", [{"part": "all"}, {"rate": "fast"}, {"rate": "nan"}, {"width": "9"}])
+@pytest.mark.parametrize(
+    "settings", [{"part": "some"}, {"preset": "slow"}, {"rate": "fast"}, {"rate": "nan"}, {"width": "9"}]
+)
 def test_a_wrong_setting_is_named(pictures, tmp_path, settings):
     with pytest.raises(codec.CodecError, match="rate"):
         train(ImageModel, pictures, tmp_path / "never.safetensors", settings=settings)

@@ -1,3 +1,5 @@
+import gzip
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -15,9 +17,15 @@ def test_the_bundled_files_are_small():
     assert all(path.stat().st_size < 2_000_000 for path in ImageModel.bundled_weights)
 
 
-def test_training_from_scratch_starts_from_the_bundled_tables(weights):
-    for name, table in designed_tensors().items():
-        np.testing.assert_allclose(table, weights.tensors[name], rtol=1e-6, err_msg=name)
+def test_the_fast_weights_are_quick_to_fetch():
+    assert len(gzip.compress(ImageModel.preset_weights["fast"].read_bytes())) < 100_000
+
+
+@pytest.mark.parametrize("light", [False, True])
+def test_training_from_scratch_starts_from_the_bundled_tables(light):
+    tensors = Weights.read(ImageModel.preset_weights["fast"] if light else ImageModel.bundled_weights[0]).tensors
+    for name, table in designed_tensors(light).items():
+        np.testing.assert_allclose(table, tensors[name], rtol=1e-6, err_msg=name)
 
 
 def test_the_fingerprint_covers_what_decides_the_latents_and_no_more(weights):
@@ -32,6 +40,8 @@ def test_the_fingerprint_covers_what_decides_the_latents_and_no_more(weights):
         ("prior.taps", lambda table: table * 9, "prior.taps is out of range"),
         ("prior.networks", lambda table: table + 1, "prior.networks is out of range"),
         ("prior.3.weight", lambda table: table[:, 2:], "do not fit"),
+        ("prior.2.weight", lambda table: table.astype(np.int16), "do not fit"),
+        ("synthesis.1.0.weight", lambda table: table.astype(np.int8), "do not fit"),
         ("prior.shifts", lambda table: table[:1], "does not hold weights"),
         ("channels.stages", lambda table: table[1:], "do not cover"),
         ("synthesis.1.1.weight", lambda table: table.astype(np.float32), "wrong shape or type"),

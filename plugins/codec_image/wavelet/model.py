@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,7 +37,8 @@ class ImageModel(Model):
     """
 
     metrics = ("mse", "perceptual")
-    bundled_weights = (_WEIGHTS / "image-2.safetensors", _WEIGHTS / "image-1.safetensors")
+    bundled_weights = tuple(_WEIGHTS / f"{name}.safetensors" for name in ("image-2", "image-2-fast", "image-1"))
+    preset_weights = MappingProxyType({"fast": bundled_weights[1]})
 
     def __init__(self, weights: Path | None = None) -> None:
         super().__init__(weights)
