@@ -57,10 +57,11 @@ def start(geometry: Geometry, tile: Tile, planes_by_level: Int64_1D) -> None:
     """Record what the header says: how many planes each level has."""
     for index, band in enumerate(geometry.bands):
         tile.planes[index] = planes_by_level[band.level]
+        byte = zero_context(planes_by_level[band.level])
         for y in range(band.height):
             context = tile.context[band.offset + y * band.stride :]
             for x in range(band.width):
-                context[x] = zero_context(planes_by_level[band.level])
+                context[x] = byte
 
 
 @inline

@@ -4,6 +4,8 @@ A level is held as a *quad*: four planes (low-pass, then high-pass across, down,
 the low-pass one. Where a side is odd, the last row or column of a high-pass plane is unused.
 """
 
+from typing import Any
+
 import numpy as np
 
 from codec.compiled import helper, inline, kernel
@@ -12,45 +14,69 @@ from codec.compiled.arguments import (
     Int32_3D,
     Int64_1D,
 )
+from codec.compiled.vector import LANES, Pointer, load, pointer, store
 
 LIFT_BITS = 14
+_FRACTION = (1 << LIFT_BITS) - 1
 
 
 @inline
-def _add(target: np.ndarray, first: np.ndarray, second: np.ndarray, factor: int, sign: int) -> None:
-    for x in range(len(target)):
-        term = np.int32(
-            (np.int64(np.int32(first[x] + second[x])) * np.int32(factor) + (1 << LIFT_BITS - 1)) >> LIFT_BITS
-        )
-        target[x] += term if sign > 0 else -term
+def _scaled(total: Any, factor: int) -> Any:
+    """(total * factor) >> LIFT_BITS, rounded. In two parts it fits 32 bits, so a vector has twice the lanes."""
+    return (total >> LIFT_BITS) * factor + ((total & _FRACTION) * factor + (1 << LIFT_BITS - 1) >> LIFT_BITS)
+
+
+@inline
+def _add(target: Pointer, first: Pointer, second: Pointer, count: int, factor: int, sign: int) -> None:
+    if count < LANES:
+        for x in range(count):
+            target[x] += sign * _scaled(np.int32(first[x] + second[x]), factor)
+        return
+    last, old = count - LANES, load(target, count - LANES, LANES)  # the last vector overlaps the one before it
+    for x in range(0, last, LANES):
+        term = _scaled(load(first, x, LANES) + load(second, x, LANES), factor)
+        store(target, x, load(target, x, LANES) + (term if sign > 0 else -term))
+    term = _scaled(load(first, last, LANES) + load(second, last, LANES), factor)
+    store(target, last, old + (term if sign > 0 else -term))
 
 
 @helper
-def _lift_across(low: np.ndarray, high: np.ndarray, factors: np.ndarray, sign: int) -> None:
+def _lift_across(low_row: np.ndarray, high_row: np.ndarray, factors: np.ndarray, sign: int) -> None:
     """All steps along one row. Edges mirror."""
-    lows, highs = len(low), len(high)
+    low, high, lows, highs = pointer(low_row, 0), pointer(high_row, 0), len(low_row), len(high_row)
     for turn in range(len(factors) if highs else 0):
         step = turn if sign > 0 else len(factors) - 1 - turn
+        factor = factors[step]
         if step % 2 == 0:
-            _add(high[: lows - 1], low, low[1:], factors[step], sign)
-            _add(high[lows - 1 :], low[lows - 1 :], low[lows - 1 :], factors[step], sign)
+            _add(high, low, pointer(low, 1), lows - 1, factor, sign)
+            if highs == lows:
+                high[highs - 1] += sign * _scaled(np.int32(2 * low[lows - 1]), factor)
         else:
-            _add(low[:1], high, high, factors[step], sign)
-            _add(low[1:highs], high, high[1:], factors[step], sign)
-            _add(low[highs:], high[highs - 1 :], high[highs - 1 :], factors[step], sign)
+            _add(pointer(low, 1), high, pointer(high, 1), highs - 1, factor, sign)
+            low[0] += sign * _scaled(np.int32(2 * high[0]), factor)
+            if lows > highs:
+                low[highs] += sign * _scaled(np.int32(2 * high[highs - 1]), factor)
 
 
 @helper
 def _lift_down(low: np.ndarray, high: np.ndarray, highs: int, factors: np.ndarray, sign: int) -> None:
     """All steps down the columns. Each step trails the one before by a row, so the rows in use stay in the cache."""
-    lows, steps = len(low), len(factors)
+    (lows, width), steps = low.shape, len(factors)
     for front in range(lows + steps if highs else 0):
         for turn in range(steps):
             step, y = turn if sign > 0 else steps - 1 - turn, front - turn
             if step % 2 == 0 and 0 <= y < highs:
-                _add(high[y], low[y], low[min(y + 1, lows - 1)], factors[step], sign)
+                _add(
+                    pointer(high[y], 0),
+                    pointer(low[y], 0),
+                    pointer(low[min(y + 1, lows - 1)], 0),
+                    width,
+                    factors[step],
+                    sign,
+                )
             elif step % 2 == 1 and 0 <= y < lows:
-                _add(low[y], high[max(y - 1, 0)], high[min(y, highs - 1)], factors[step], sign)
+                above, below = high[max(y - 1, 0)], high[min(y, highs - 1)]
+                _add(pointer(low[y], 0), pointer(above, 0), pointer(below, 0), width, factors[step], sign)
 
 
 @kernel

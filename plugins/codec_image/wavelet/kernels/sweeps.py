@@ -12,6 +12,7 @@ from codec.compiled.vector import (
     load,
     lowest_bit,
     pointer,
+    stack,
     store,
     to_mask,
     where,
@@ -46,12 +47,14 @@ def open_plane(geometry: Geometry, tile: Tile, group: int, plane: int) -> None:
         if band.group != group or tile.planes[index] != plane + 1:
             continue
         tile.planes[index] = plane
-        for y in range(band.height):
-            at = band.offset + y * band.stride
-            known, scores, flags = tile.known[at:], tile.scores[at:], tile.flags[at:]
-            for x in range(band.width):
-                scores[x] = min(2 * scores[x], 255)
-                flags[x] = REFINE if known[x] else LIKELY | NEAR if flags[x] & NEAR else UNLIKELY
+        known, scores, flags = (
+            pointer(tile.known, band.offset),
+            pointer(tile.scores, band.offset),
+            pointer(tile.flags, band.offset),
+        )
+        for at in range(band.height * band.stride):  # the gaps change too, but no sweep looks at them
+            scores[at] = min(2 * scores[at], 255)
+            flags[at] = REFINE if known[at] else LIKELY | NEAR if flags[at] & NEAR else UNLIKELY
 
 
 @inline
@@ -124,37 +127,29 @@ def _members(tile: Tile, sweep: np.record, band: np.record, y: int, left: int) -
 @helper
 def _select_blocks(tile: Tile, batch: Batch, sweep: np.record, band: np.record, plane: int, count: int) -> int:
     """One decision for each block that is at least a quarter quiet: is any of its quiet latents significant?"""
-    for top in range(0, band.height, sweep.block):
-        bottom = min(top + sweep.block, band.height)
+    block, encoding, offset, stride = sweep.block, len(tile.truth) > 0, band.offset, band.stride
+    flag, threshold, members = sweep.flag, sweep.threshold, stack(np.int64, MASK_WIDTH)
+    for top in range(0, band.height, block):
+        rows = min(block, band.height - top)
         for strip in range(0, band.width, MASK_WIDTH):
-            quiet = 0
-            for y in range(top, bottom):
-                at = band.offset + y * band.stride + strip
-                quiet |= matches(tile, at, sweep.flag, 0, sweep.threshold)
-            quiet &= first_bits(band.width - strip)
+            quiet, significant, inside = 0, 0, first_bits(band.width - strip)
+            for row in range(rows):
+                members[row] = matches(tile, offset + (top + row) * stride + strip, flag, 0, threshold) & inside
+                quiet |= members[row]
+            for row in range(rows if encoding and quiet else 0):
+                truth = load(tile.truth, offset + (top + row) * stride + strip, MASK_WIDTH)
+                significant |= members[row] & to_mask(abs(truth) >= 1 << plane)
             while quiet:
-                x = lowest_bit(quiet) & -sweep.block
-                quiet &= ~(first_bits(sweep.block) << x)
-                members = 0
-                for y in range(top, bottom):
-                    members += bit_count(_members(tile, sweep, band, y, strip + x))
-                if 4 * members > sweep.block * sweep.block:
-                    batch.places[count], batch.notes[count] = pack_place(top, strip + x), members
-                    if len(tile.truth):
-                        batch.symbols[count] = _holds_significant(tile, sweep, band, plane, top, bottom, strip + x)
+                x = lowest_bit(quiet) & -block
+                columns, size = first_bits(block) << x, 0
+                quiet &= ~columns
+                for row in range(rows):
+                    size += bit_count(members[row] & columns)
+                if 4 * size > block * block:
+                    batch.places[count], batch.notes[count] = pack_place(top, strip + x), size
+                    batch.symbols[count] = significant & columns != 0
                     count += 1
     return count
-
-
-@inline
-def _holds_significant(
-    tile: Tile, sweep: np.record, band: np.record, plane: int, top: int, bottom: int, left: int
-) -> bool:
-    for y in range(top, bottom):
-        truth = load(tile.truth, band.offset + y * band.stride + left, MASK_WIDTH)
-        if _members(tile, sweep, band, y, left) & to_mask(abs(truth) >= 1 << plane):
-            return True
-    return False
 
 
 @helper
@@ -188,8 +183,8 @@ def _tell_neighbours(geometry: Geometry, tile: Tile, rules: Rules, index: int, p
         y, x = unpack_place(place)
         flags, scores = pointer(tile.flags, offset + y * stride + x), pointer(tile.scores, offset + y * stride + x)
         for line in (-stride, 0, stride):
-            for neighbour in (line - 1, line, line + 1):
-                flags[neighbour] |= NEAR
+            three = load(flags, line - 1, 4)
+            store(flags, line - 1, where(from_mask(0b111, 4), three | NEAR, three))
         for neighbour in range(len(neighbours)):
             _raise_score(scores, neighbours[neighbour, 0], neighbours[neighbour, 1])
     if band.child >= 0:
