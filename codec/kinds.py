@@ -43,8 +43,8 @@ class Kind:
     is_picture = False
     """A picture is read from any open file, and a folder is a batch of them. Other models open a local path."""
 
-    def source_suffixes(self) -> set[str] | None:
-        """The suffixes of the files that a batch takes from a folder, or None if a folder is one source."""
+    def source_suffixes(self, among: set[str]) -> set[str] | None:
+        """Which of a folder's suffixes a batch takes, or None if a folder is one source."""
         return None
 
     def analyse(self, model: Model, source: Any, request: Request, frame: int | None, keep_metadata: bool) -> Analysed:
@@ -62,10 +62,10 @@ class Kind:
 class Pictures(Kind):
     is_picture = True
 
-    def source_suffixes(self) -> set[str]:
+    def source_suffixes(self, among: set[str]) -> set[str]:
         from codec.pictures.folders import picture_suffixes
 
-        return picture_suffixes()
+        return picture_suffixes(among)
 
     def analyse(self, model: Model, source: Any, request: Request, frame: int | None, keep_metadata: bool) -> Analysed:
         from codec.pictures.metadata import Metadata

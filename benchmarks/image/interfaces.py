@@ -192,13 +192,14 @@ def batch(bench: Bench) -> Rows:
         command("encode", source, "-o", output, "-k", K, "--workers", workers, cores=set(cores[:workers]))
 
     large = bench.picture(4000, 3000)
-    for side in (64, 128, 256):
+    for side in (64, 128):
         for index, (row, column) in enumerate(product(range(10), range(20))):
             bench.file(
                 f"pictures/{index}.png", large.crop((180 * column, 270 * row, 180 * column + side, 270 * row + side))
             )
-        one, two = seconds(partial(encode, 1)), seconds(partial(encode, 2))
-        yield f"200 pictures of {side}x{side}", {"one core": one, "two workers": two, "ratio": one / two}
+        pairs = [[seconds(partial(encode, workers), runs=1) for workers in (1, 2)] for _ in range(5)]
+        rows = [{"one core": one, "two workers": two, "ratio": one / two} for one, two in pairs]
+        yield f"200 pictures of {side}x{side}", medians(rows)
 
 
 def main() -> None:

@@ -134,9 +134,9 @@ class Job:
             return self.batch.operation.is_equivalent(file, product)
 
 
-def prepare(operation: Operation) -> tuple[set[str] | None, str]:
+def prepare(operation: Operation, suffixes: set[str]) -> tuple[set[str] | None, str]:
     """Load what the operation needs in a worker. Gives its `batch_suffixes`, and the digest of its recipe."""
-    return operation.batch_suffixes(), digest(repr(operation.recipe(file_digest)).encode())
+    return operation.batch_suffixes(suffixes), digest(repr(operation.recipe(file_digest)).encode())
 
 
 def _why_stale(earlier: Receipt | None, wanted: Receipt) -> str:

@@ -73,7 +73,7 @@ class Operation(ABC):
     def output_names(self, name: str) -> dict[str, list[str]]:
         """For each suffix that the product of a folder's file may have, the names that it can take, best first."""
 
-    def batch_suffixes(self) -> set[str] | None:
+    def batch_suffixes(self, among: set[str]) -> set[str] | None:
         """Of the files to take from a folder; None if a folder is one source. Raises what every file would."""
         return {SUFFIX}
 
@@ -119,9 +119,9 @@ class Encode(Operation):
     def output_names(self, name: str) -> dict[str, list[str]]:
         return {SUFFIX: [name + SUFFIX]}
 
-    def batch_suffixes(self) -> set[str] | None:
+    def batch_suffixes(self, among: set[str]) -> set[str] | None:
         parse_settings(self.model, self.settings)
-        return kind_of(self._loaded()).source_suffixes()
+        return kind_of(self._loaded()).source_suffixes(among)
 
     def recipe(self, digest: Callable[[IO[bytes]], str]) -> list[Any]:
         fingerprint = self._loaded().fingerprint  # the bundled weights may change
@@ -175,9 +175,9 @@ class Decode(Operation):
             for suffix in ([self.suffix] if self.suffix else [".png", ".tif", ARRAY_SUFFIX])
         }
 
-    def batch_suffixes(self) -> set[str] | None:
+    def batch_suffixes(self, among: set[str]) -> set[str] | None:
         self._check_format()
-        return super().batch_suffixes()
+        return super().batch_suffixes(among)
 
     def recipe(self, digest: Callable[[IO[bytes]], str]) -> list[Any]:
         return [*super().recipe(digest), self.suffix, self.quality]

@@ -6,9 +6,9 @@ import os
 import signal
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
 from multiprocessing.connection import Connection, wait
 from typing import Any, Protocol, TypeVar
 
@@ -19,6 +19,7 @@ from codec.support.threads import THREADS_VARIABLE, thread_count
 Task = TypeVar("Task", bound=Callable[[], Any])
 
 _THREAD_VARIABLES = (THREADS_VARIABLE, "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_LAST_TASKS = 4  # for each worker
 _PR_SET_PDEATHSIG = 1
 
 
@@ -61,28 +62,30 @@ class LocalWorkers:
             self._start()
 
     def run(self, tasks: Iterable[Task]) -> Iterator[tuple[Task, Any]]:
-        waiting = iter(tasks)
-        busy: dict[Any, Task] = {}
+        waiting = deque(tasks)
+        sent: dict[Any, deque[Task]] = {connection: deque() for connection in self._processes}
 
-        def assign(connection: Connection) -> None:
-            for task in islice(waiting, 1):
-                busy[connection] = task
+        def feed(connection: Connection) -> None:
+            """A second task keeps a worker busy while its result is dealt with. The last few go to whoever is free."""
+            while waiting and len(sent[connection]) < (2 if len(waiting) > _LAST_TASKS * len(sent) else 1):
+                sent[connection].append(waiting.popleft())
                 with suppress(ConnectionError):  # the worker is dead, which reading will show
-                    connection.send(task)
+                    connection.send(sent[connection][-1])
 
-        for idle in self._processes:
-            assign(idle)
-        while busy:
-            connection: Any = wait(list(busy))[0]
-            task = busy.pop(connection)
+        for idle in sent:
+            feed(idle)
+        while busy := [connection for connection, queue in sent.items() if queue]:
+            connection: Any = wait(busy)[0]
+            task = sent[connection].popleft()
             try:
                 result = connection.recv()
             except (EOFError, ConnectionError):
                 result = CodecError(
                     f"its worker process died ({self._stop(connection)}); it may have run out of memory"
                 )
-                connection = self._start()
-            assign(connection)
+                waiting.extendleft(sent.pop(connection))
+                sent[connection := self._start()] = deque()
+            feed(connection)
             yield task, result
 
     def ask(self, question: Callable[[], Any]) -> Any:

@@ -60,7 +60,8 @@ def convert_folder(operation: Operation, source: Stored, arguments: Namespace) -
     output = given if isinstance(given, Stored) else None
     names = list_sources(source, output)
     with closing(_start_workers(arguments, len(names) if output else 1)) as workers:
-        suffixes, recipe = workers.ask(partial(prepare, operation))  # so this process need not load the model
+        # A worker is asked, so that this process need not load the model.
+        suffixes, recipe = workers.ask(partial(prepare, operation, set(map(suffix_of, names))))
         if suffixes is None:
             return None
         taken = [name for name in names if suffix_of(name) in suffixes]

@@ -10,12 +10,16 @@ from codec.pictures.formats import heif
 from codec.support.files import is_hidden
 
 # Formats that Pillow names but that hold no picture which it can read by itself, and our own.
+_USUAL_SUFFIXES = {".jpeg", ".jpg", ".png"}
 _NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "PALM", "PDF", "SHC", "WMF"}
 
 
-def picture_suffixes() -> set[str]:
+def picture_suffixes(among: set[str]) -> set[str]:
+    """Those of some suffixes, in lower case, that pictures have."""
+    if among <= _USUAL_SUFFIXES:  # asking Pillow imports the modules of all its formats
+        return among
     known = {suffix for suffix, name in Image.registered_extensions().items() if name not in _NOT_PICTURES}
-    return known.union(heif.SUFFIXES)
+    return among & known.union(heif.SUFFIXES)
 
 
 def find_pictures(folder: str | os.PathLike[str]) -> list[Path]:
@@ -23,8 +27,9 @@ def find_pictures(folder: str | os.PathLike[str]) -> list[Path]:
     folder = Path(folder)
     if not folder.is_dir():
         raise CodecError(f"{folder} is not a folder")
-    suffixes = picture_suffixes()
-    named = (path for path in folder.rglob("*") if path.suffix.lower() in suffixes)
+    paths = list(folder.rglob("*"))
+    suffixes = picture_suffixes({path.suffix.lower() for path in paths})
+    named = (path for path in paths if path.suffix.lower() in suffixes)
     pictures = sorted(path for path in named if path.is_file() and not is_hidden(path.relative_to(folder)))
     if not pictures:
         raise CodecError(f"there are no pictures in {folder}")

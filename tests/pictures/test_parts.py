@@ -243,7 +243,7 @@ def test_heic_with_several_pictures_or_without_its_extra(monkeypatch):
     with pytest.raises(CodecError, match="2 frames"):
         read_picture(data)
     assert np.array_equal(stored(data, frame=1)[0], pillow_heif.open_heif(data)[1])
-    assert ".heic" in picture_suffixes()
+    assert picture_suffixes({".heic", ".txt"}) == {".heic"}
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
     with pytest.raises(CodecError, match=r"shapley-codec\[heif\]"):
         read_picture(data)
