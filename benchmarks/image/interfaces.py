@@ -69,9 +69,8 @@ class Bench:
         return str(self.scratch / name)
 
 
-def command(*arguments: object, cores: set[int] | None = None) -> None:
-    pin = cores and partial(os.sched_setaffinity, 0, cores)
-    subprocess.run([CODEC, *map(str, arguments)], check=True, capture_output=True, preexec_fn=pin or None)
+def command(*arguments: object) -> None:
+    subprocess.run([CODEC, *map(str, arguments)], check=True, capture_output=True)
 
 
 def interfaces(bench: Bench) -> Rows:
@@ -173,9 +172,9 @@ def pieces(bench: Bench) -> Rows:
 
 def large(bench: Bench) -> Rows:
     warm_up = bench.file("small.png", bench.picture(64, 64))
-    for width, height in [(1225, 816), (1897, 1265), (2449, 1633), (6000, 4000)]:
+    for width, height in [(1897, 1265), (6000, 4000)]:
         source, megapixels = bench.file("large.ppm", bench.picture(width, height)), width * height / 1e6
-        for k in (K, 32) if megapixels > 20 else (K,):
+        for k in (K, 32):
             arguments = [sys.executable, "-c", _MEASURED_RUN, warm_up, source, str(k)]
             encode, decode, peak = map(float, subprocess.check_output(arguments).split())
             row = {"encode s/MP": encode / megapixels, "decode s/MP": decode / megapixels, "peak GB": peak * 1024e-9}
@@ -187,9 +186,14 @@ def batch(bench: Bench) -> Rows:
     source.mkdir()
     cores = sorted(os.sched_getaffinity(0))
 
-    def encode(workers: int) -> None:
+    def timed(workers: int) -> float:
+        """The command inherits this process's cores."""
         shutil.rmtree(output, ignore_errors=True)
-        command("encode", source, "-o", output, "-k", K, "--workers", workers, cores=set(cores[:workers]))
+        os.sched_setaffinity(0, cores[:workers])
+        try:
+            return seconds(partial(command, "encode", source, "-o", output, "-k", K, "--workers", workers), runs=1)
+        finally:
+            os.sched_setaffinity(0, cores)
 
     large = bench.picture(4000, 3000)
     for side in (64, 128):
@@ -197,7 +201,7 @@ def batch(bench: Bench) -> Rows:
             bench.file(
                 f"pictures/{index}.png", large.crop((180 * column, 270 * row, 180 * column + side, 270 * row + side))
             )
-        pairs = [[seconds(partial(encode, workers), runs=1) for workers in (1, 2)] for _ in range(5)]
+        pairs = [[timed(1), timed(2)] for _ in range(7)]
         rows = [{"one core": one, "two workers": two, "ratio": one / two} for one, two in pairs]
         yield f"200 pictures of {side}x{side}", medians(rows)
 

@@ -18,6 +18,7 @@ from codec import CodecError, CodecWarning, LimitError, Limits
 from codec.pictures.folders import picture_suffixes
 from codec.pictures.reading import read_picture
 from codec.pictures.samples import read_samples
+from codec_image.model import ImageModel
 from pictures import files
 from pictures.files import P3, noise, stored, tiff, tiff_pages
 from pipeline.helpers import saved
@@ -124,19 +125,13 @@ REFUSED = {
     "five bands": (tiff(noise("u2", 5), photometric="rgb", extrasamples=[2, 0]), "5 bands"),
     "CMYK and alpha": (tiff(noise("u1", 5), photometric="separated", extrasamples=[2]), "5 bands"),
     "other inks": (tiff(noise("u1", 4), photometric="separated", extratags=[(332, "H", 1, 2, True)]), "inks"),
-    "float RGB": (tiff(noise("f4", 3), photometric="rgb"), r"float RGB \(float32\)"),
-    "half RGBA": (tiff(noise("f2", 4), photometric="rgb", extrasamples=[1]), r"float RGBA \(float16\)"),
-    "signed RGB": (tiff(noise("i2", 3), photometric="rgb"), r"integer RGB \(int16\)"),
     "complex": (tiff(np.ones((4, 4), np.complex64)), "complex"),
-    "huge integers": (tiff(noise("i8")), "2\\^53"),
     "floats with no black": (tiff(noise("f4") * 9, photometric="miniswhite"), "min-is-white"),
     "LogL": (files.with_tag(tiff(GREYS[0]), 262, 32844), "LogL"),
-    "Radiance": (files.radiance(noise("f4", 3)), "float RGB"),
     "XYZE": (files.radiance(noise("f4", 3)).replace(b"rle_rgbe", b"rle_xyze"), "XYZE"),
     "colour PFM": (b"PF\n1 1\n-1\n" + bytes(12), "float colour"),
     "scaled PFM": (b"Pf\n1 1\n-0.5\n" + bytes(4), "scale 0.5"),
     "several PGM": (files.netpbm(noise("u1"), 255) * 2, "several pictures"),
-    "blank FITS": (files.fits(noise("i2")[..., 0], BLANK=-32768), "NaN"),
     "packed FITS": (files.fits(noise("u1")[..., 0], ZIMAGE="T"), "funpack"),
     "SGI": (saved(RGB, "SGI", bpc=2), "16-bit SGI"),
     "SPIDER": (saved(noise("f4")[..., 0], "SPIDER"), "SPIDER"),
@@ -168,6 +163,26 @@ def test_a_valid_file_that_cannot_be_taken_is_refused_by_name(name):
     with pytest.raises(CodecError, match=cause) as refusal:
         codec.encode(source)
     assert "damaged" not in str(refusal.value) and "\n" not in str(refusal.value)
+
+
+ONLY_EXACT = {
+    "float RGB": (tiff(noise("f4", 3), photometric="rgb"), r"float RGB \(float32\)"),
+    "half RGBA": (tiff(noise("f2", 4), photometric="rgb", extrasamples=[1]), r"float RGBA \(float16\)"),
+    "signed RGB": (tiff(noise("i2", 3), photometric="rgb"), r"integer RGB \(int16\)"),
+    "huge integers": (tiff(noise("i8")), "2\\^53"),
+    "Radiance": (files.radiance(noise("f4", 3)), "float RGB"),
+    "blank FITS": (files.fits(noise("i2")[..., 0], BLANK=-32768), "NaN"),
+}
+
+
+@pytest.mark.parametrize("name", ONLY_EXACT)
+def test_what_lossy_weights_refuse_by_name_comes_back_whole_by_default(name):
+    source, cause = ONLY_EXACT[name]
+    with pytest.raises(CodecError, match=cause):
+        codec.encode(source, weights=ImageModel.bundled_weights[-1])
+    samples = read_samples(source).upright().values
+    decoded = codec.decode(codec.encode(source), output="numpy")
+    assert decoded.dtype == samples.dtype and decoded.tobytes() == samples.tobytes()
 
 
 SOUND = [
