@@ -18,7 +18,7 @@ from codec import CodecError, CodecWarning, LimitError, Limits
 from codec.pictures.folders import picture_suffixes
 from codec.pictures.reading import read_picture
 from codec.pictures.samples import read_samples
-from codec_image.model import ImageModel
+from codec_image.wavelet.model import ImageModel
 from pictures import files
 from pictures.files import P3, noise, stored, tiff, tiff_pages
 from pipeline.helpers import saved
