@@ -14,8 +14,8 @@ from skimage import data
 import codec
 from codec.model import View
 from codec.registry import load_model
+from codec_image.wavelet.memory import view_memory
 from codec_image.wavelet.model import ImageModel
-from codec_image.wavelet.windows import view_memory
 from pipeline.helpers import psnr
 
 FIRST = next(path for path in ImageModel.bundled_weights if path.stem == "image-1")

@@ -25,7 +25,7 @@ def choose_side(samples: np.ndarray, has_alpha: bool) -> Side:
     side = Side(components, colour, _alpha_scale(samples[..., -1:]) if has_alpha else None, {})
     for component in range(components):
         scale = side.scale_of(component)
-        if samples.dtype not in (np.uint8, np.uint16) or scale != Scale.full(samples.dtype):
+        if not scale.is_full:
             pinned = _commonest_outside(samples[..., component], scale)
             if len(pinned):
                 side.pins[component] = pinned[[0, -1]]

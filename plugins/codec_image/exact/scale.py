@@ -46,6 +46,11 @@ class Scale:
         """Whether all ordinary samples are `least`, so that nothing needs to be coded for them."""
         return bool(self.least == self.greatest)
 
+    @property
+    def is_full(self) -> bool:
+        """Whether the samples are their own levels, and every value of their type is ordinary."""
+        return self._is_identity and (self.least, self.greatest) == (self.low, self.high)
+
     def holds(self, values: np.ndarray) -> np.ndarray:
         """Which values lie on the scale."""
         return (values >= self.low) & (values <= self.high)
@@ -64,14 +69,14 @@ class Scale:
 
     def restore(self, levels: np.ndarray, values: np.ndarray) -> None:
         """Write the ordinary values for which `levels` stand into `values`, which may be the same array."""
-        if self._is_identity and (self.least, self.greatest) == (self.low, self.high):
+        if self.is_full:
             values[...] = levels
         else:
             look_up(self._table, levels, values)
 
     def confine(self, values: np.ndarray) -> None:
         """Move the samples that are not ordinary to the nearest value that is. The others keep every bit."""
-        if not self._is_identity or (self.least, self.greatest) != (self.low, self.high):
+        if not self.is_full:
             for rows in row_bands(values):
                 np.copyto(values[rows], self.greatest, where=values[rows] > self.greatest)
                 np.copyto(values[rows], self.least, where=self.outside(values[rows]))
@@ -91,8 +96,7 @@ class Scale:
             levels, (whole, rest) = np.arange(top + 1, dtype=np.uint64), divmod(int(self.high) - int(self.low), top)
             offsets = levels * whole + (levels * rest + top // 2) // top
             values = offsets.astype(self.dtype) + self.low  # which wraps round to the right value
-        np.copyto(values, self.greatest, where=values > self.greatest)
-        np.copyto(values, self.least, where=self.outside(values))
+        self.confine(values)
         return values
 
 

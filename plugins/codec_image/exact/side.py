@@ -46,7 +46,7 @@ class Side:
     def to_bytes(self) -> bytes:
         flags, values = _HAS_ALPHA * bool(self.alpha), []
         for flag, (_, scale) in zip((_COLOUR_SCALE, _ALPHA_SCALE), self.parts, strict=False):
-            if self.dtype not in (np.uint8, np.uint16) or scale != Scale.full(self.dtype):
+            if not scale.is_full:
                 flags |= flag
                 values.append(np.array(astuple(scale), self.dtype))
         flags |= sum(1 << _PINNED_SHIFT + component for component in self.pins)

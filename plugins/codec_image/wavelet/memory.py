@@ -7,14 +7,16 @@ from codec.model import View
 from codec.support.threads import thread_count
 from codec_image.ending import latents as ending
 from codec_image.ending.kernels.causal import BLOCK, MARGIN
+from codec_image.wavelet.geometry import level_sizes
 from codec_image.wavelet.weights import Weights
-from codec_image.wavelet.windows import tile_boxes, view_memory
+from codec_image.wavelet.windows import Corners, held_levels, plans_for, tile_boxes
 
 _PER_SAMPLE = 13  # the latents with their contexts, and one level of the transform
 _PER_PIXEL = 14  # the picture on its way in or out, which may pass through floats
 _PADDING = 48  # the gaps around the bands of all levels, which outweigh a thin picture itself
 _TILE_PIXELS = 768 * 640
 _SCRATCH = 12  # for each sample of the tile that a thread is working on
+_HELD, _SYNTHESIS, _RESULT = 7, 9, 6  # for each sample of a view's tiles, of its coefficients, and of the view itself
 _TABLES = 4 << 20
 
 
@@ -24,6 +26,20 @@ def peak_memory(shape: tuple[int, ...]) -> int:
     padded = (height + _PADDING) * (width + _PADDING)
     in_progress = min(height * width, thread_count() * _TILE_PIXELS)
     return components * (padded * _PER_SAMPLE + in_progress * _SCRATCH) + height * width * _PER_PIXEL + _TABLES
+
+
+def view_memory(weights: Weights, shape: tuple[int, ...], view: View, plain: Corners | None = None) -> int:
+    """The most bytes that `ImageLatents` take once they are narrowed with these arguments."""
+    plans, boxes = plans_for(weights, shape, view, plain), tile_boxes(shape)
+    held = sorted(
+        math.prod(side + _PADDING for side in level_sizes(boxes[lane].height, boxes[lane].width)[finest - 1])
+        for lane, finest in held_levels(plans).items()
+    )
+    coefficients = 4 * max(math.prod(plan.windows[plan.finest].shape) for plan in plans)
+    if not weights.independent and plans[0].networks:
+        coefficients += sum(held) // 2  # for the mean over the whole picture
+    samples = _HELD * sum(held) + _SCRATCH * sum(held[-thread_count() :]) + _SYNTHESIS * coefficients
+    return shape[2] * (samples + _RESULT * math.prod(view.shape)) + _TABLES
 
 
 def exact_memory(shape: tuple[int, ...], depth: int) -> int:

@@ -19,10 +19,10 @@ from codec_image.exact.preparing import choose_side, lossy_picture
 from codec_image.exact.side import Side as ExactSide
 from codec_image.exact.valuing import with_pins_and_ending
 from codec_image.wavelet.latents import ImageLatents, Side
-from codec_image.wavelet.memory import exact_memory, exact_view_memory, peak_memory
+from codec_image.wavelet.memory import exact_memory, exact_view_memory, peak_memory, view_memory
 from codec_image.wavelet.valuation import close_precedence, error_left, rank_channels
 from codec_image.wavelet.weights import LEVELS, Weights
-from codec_image.wavelet.windows import tile_boxes, view_memory
+from codec_image.wavelet.windows import tile_boxes
 
 if TYPE_CHECKING:
     from codec.training import Trainee

@@ -1,6 +1,5 @@
 """Which coefficients a view of a picture is made from, and so which tiles, levels and channels it needs."""
 
-import math
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,7 +8,6 @@ import numpy as np
 
 from codec.errors import LimitError
 from codec.model import View
-from codec.support.threads import thread_count
 from codec_image.wavelet.geometry import Box, level_sizes, tiles
 from codec_image.wavelet.weights import LEVELS, Weights
 
@@ -21,11 +19,6 @@ _ERROR_PER_BIN = 0.35  # the root mean square of what is unknown, with a dead zo
 _PASSED = 0.35  # so much of the details that are just too fine for a reduced picture gets through its filter
 _INVISIBLE = 0.7  # levels of the result; the filter differs from a full decode's by about as much
 _PLANS_KEPT = 16  # one decode asks for its plan several times
-
-# Bytes for each sample. The tests hold the sum to measured peaks.
-_HELD, _SCRATCH, _SYNTHESIS, _RESULT = 7, 12, 9, 6
-_PADDING = 48
-_TABLES = 4 << 20
 
 Corners = tuple[int, int, int, int]
 """Left, top, right and bottom."""
@@ -175,17 +168,3 @@ def _finest_decoded(weights: Weights, level: int) -> int:
 def groups_from(weights: Weights, level: int) -> frozenset[int]:
     """The groups of this level and the coarser ones."""
     return frozenset(weights.groups[:, level:].ravel().tolist())
-
-
-def view_memory(weights: Weights, shape: tuple[int, ...], view: View, plain: Corners | None = None) -> int:
-    """The most bytes that `ImageLatents` take once they are narrowed with these arguments."""
-    plans, boxes = plans_for(weights, shape, view, plain), tile_boxes(shape)
-    held = sorted(
-        math.prod(side + _PADDING for side in level_sizes(boxes[lane].height, boxes[lane].width)[finest - 1])
-        for lane, finest in held_levels(plans).items()
-    )
-    coefficients = 4 * max(math.prod(plan.windows[plan.finest].shape) for plan in plans)
-    if not weights.independent and plans[0].networks:
-        coefficients += sum(held) // 2  # for the mean over the whole picture
-    samples = _HELD * sum(held) + _SCRATCH * sum(held[-thread_count() :]) + _SYNTHESIS * coefficients
-    return shape[2] * (samples + _RESULT * math.prod(view.shape)) + _TABLES

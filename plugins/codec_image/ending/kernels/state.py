@@ -6,16 +6,12 @@ components are peeled together, a *front* of pixels at a time. A front runs one 
 its pixels do not wait for each other, and each still knows its neighbours as it would in raster order.
 """
 
-from typing import Annotated, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from codec.compiled import inline
-from codec.compiled.arguments import Int16_1D, Int16_3D, Int32_1D, Int64_1D, Uint8_1D, Uint8_2D, Uint16_1D
+from codec.compiled.arguments import Int16_1D, Int16_3D, Int32_1D, Int64_1D, Uint8_1D, Uint8_2D, Uint8_3D, Uint16_1D
 from codec.compiled.dense import Layers
 from codec_image.ending.kernels.causal import BLOCK, MARGIN
-
-Uint8_3D = Annotated[np.ndarray, np.uint8, 3]
 
 FRACTION_BITS = 6
 """Of the base of an 8-bit picture."""

@@ -1,15 +1,13 @@
 """Class maps from coarse to fine, and literals, with probabilities that are learned as they go."""
 
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from codec.compiled import helper, inline, kernel
-from codec.compiled.arguments import Uint8_1D, Uint8_2D, Uint16_1D
+from codec.compiled.arguments import Uint8_1D, Uint8_2D, Uint8_3D, Uint16_1D
 from codec.compiled.range_coder import Coders, code_symbols
 from codec.compiled.vector import stack
-
-Uint8_3D = Annotated[np.ndarray, np.uint8, 3]
 
 CLASSES = 4
 CELL = 16
