@@ -19,7 +19,7 @@ _NOT_READ = "this is {}, which is not read; save it as PNG or TIFF"
 _KNOWN_OPENINGS = {
     re.escape(MAGIC): REFUSED_FORMATS["SHC"],
     rb"IIR[OS]|MMOR|IIU\0|FUJIFILMCCD|....ftypcrx ": CAMERA_RAW,
-    rb"PF\s": "this PFM file holds float colour, which a stream cannot hold; save it with 8 or 16 bits",
+    rb"PF\s": "this PFM file holds float colour, which is not read; save it as TIFF",
     rb"(?:\0\0\0\x0cjP  .*?ihdr.{8}|\xff\x4f\xff\x51.{36})(?!\0[\0-\4])..": (
         "this JPEG 2000 file has more than 4 bands; encode them as pictures of their own"
     ),
