@@ -54,6 +54,7 @@ def encode(
     weights: Weights = None,
     preset: str | None = None,
     metric: Metric = "mse",
+    importance: Any = None,
     frame: int | None = None,
     keep_metadata: bool = False,
     limits: Limits = DEFAULT_LIMITS,
@@ -66,7 +67,8 @@ def encode(
     one target: `k` channels, `max_bytes`, `bpp` bits a pixel, a `psnr` in dB, or a `max_error` that no sample exceeds.
     The last two are checked by decoding. With no target, the default model gives back every sample exactly.
     `metric` says what "best" means: "mse", "perceptual", or a function of two PIL images (original, decoded) that is
-    lower when they are closer. `frame` picks one picture of an animation, and `keep_metadata` keeps EXIF and XMP.
+    lower when they are closer. `importance` is a grey picture or an array that is highest where quality matters most.
+    `frame` picks one picture of an animation, and `keep_metadata` keeps EXIF and XMP.
     `model` is the name of an installed model or a subclass of `codec.model.Model`, and `settings` go to it.
     `preset` names other weights that the model bundles, such as "fast".
     """
@@ -78,6 +80,7 @@ def encode(
         weights=weights,
         preset=preset,
         metric=metric,
+        importance=importance,
         frame=frame,
         keep_metadata=keep_metadata,
         limits=limits,
@@ -98,6 +101,7 @@ def analyse(
     weights: Weights = None,
     preset: str | None = None,
     metric: Metric = "mse",
+    importance: Any = None,
     frame: int | None = None,
     keep_metadata: bool = False,
     limits: Limits = DEFAULT_LIMITS,
@@ -113,7 +117,9 @@ def analyse(
     if not callable(metric) and metric not in plugin.metrics:
         known = ", ".join(map(repr, plugin.metrics))
         raise CodecError(f"the model {name!r} has no metric {metric!r}; give one of {known}, or a function")
-    request = Request(metric, k if plugin.fitted else None, settings, limits, progress)
+    if importance is not None and not plugin.takes_importance:
+        raise CodecError(f"the model {name!r} takes no importance mask")
+    request = Request(metric, k if plugin.fitted else None, settings, limits, progress, importance=importance)
     analysis, (kind, depth), metadata, max_error = kind_of(plugin).analyse(
         plugin, source, request, frame, keep_metadata
     )

@@ -128,6 +128,11 @@ def lane_decoder(lane: Lane) -> Coder:
     return _LaneDecoder(lane)
 
 
+def whole_lane_decoder(data: bytes) -> Coder:
+    """For what a model has coded into its side information with a `LaneEncoder` of its own."""
+    return _LaneDecoder(Lane(data, whole=True))
+
+
 class Echo(_KernelCoder):
     """Gives an encoder its own symbols back, and stores nothing."""
 

@@ -68,6 +68,8 @@ class Pictures(Kind):
         return picture_suffixes(among)
 
     def analyse(self, model: Model, source: Any, request: Request, frame: int | None, keep_metadata: bool) -> Analysed:
+        from codec.pictures.colour import has_display_colours
+        from codec.pictures.masks import read_mask
         from codec.pictures.metadata import Metadata
         from codec.pictures.quality import Fidelity
         from codec.pictures.reading import read_picture
@@ -83,7 +85,12 @@ class Pictures(Kind):
         # Sampling a metric synthesises from a copy of the latents.
         limits.check("memory", memory * (2 if callable(request.metric) else 1))
         metadata = Metadata.of(picture.metadata, components, pixels.dtype.str[1:], limits)
-        analysis = model.analyse(pixels, replace(request, has_alpha=metadata.has_alpha(components)))
+        request = replace(request, has_alpha=metadata.has_alpha(components))
+        if request.metric == "perceptual":  # to tell may take a colour profile's conversion
+            request = replace(request, has_display_colours=has_display_colours(metadata))
+        if request.importance is not None:
+            request = replace(request, importance=read_mask(request.importance, pixels.shape, limits))
+        analysis = model.analyse(pixels, request)
         if analysis.values is None:
             analysis = replace(analysis, values=_sampled_values(analysis, picture, metadata, request))
         fidelity, sample_type = Fidelity(picture.original, metadata), (pixels.dtype.kind, 8 * pixels.itemsize)

@@ -165,6 +165,10 @@ class Request:
     progress: bool = False
     has_alpha: bool = False
     """Whether a picture's last component is alpha."""
+    has_display_colours: bool = False
+    """With the metric "perceptual": whether a picture's other components are grey or RGB as a screen shows them."""
+    importance: Any = None
+    """For a model that `takes_importance`. With a picture, it is a float from 0 to 1 for each pixel, or None."""
 
 
 @dataclass(frozen=True)
@@ -194,6 +198,9 @@ class Model(ABC):
     takes_pictures: ClassVar[bool] = True
     """If so, the core reads the source, and `analyse` gets a uint8 or uint16 array of height, width and 1 to 4
     components: grey, grey and alpha, colour, or colour and a fourth (alpha or black). If not, it gets the source."""
+
+    takes_importance: ClassVar[bool] = False
+    """Whether `analyse` heeds `Request.importance`. The core refuses a mask for any other model."""
 
     fitted: ClassVar[bool] = False
     """Whether the model fits itself to each source. Then k steers the fit, and only `truncate` gives prefixes."""

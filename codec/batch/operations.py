@@ -82,11 +82,11 @@ class Operation(ABC):
         return False
 
     def recipe(self, digest: Callable[[IO[bytes]], str]) -> list[Any]:
-        """All that decides a product, besides its source. Weights count by their `digest`, wherever they lie."""
+        """All that decides a product, besides its source. A file among the options counts by its `digest`, wherever it lies."""
         options = dict(self.options)
-        if options.get("weights"):
-            with local(options["weights"]).open() as file:
-                options["weights"] = digest(file)
+        for name in filter(options.get, ("weights", "importance")):
+            with local(options[name]).open() as file:
+                options[name] = digest(file)
         return [type(self).__name__, sorted(options.items())]
 
 

@@ -29,7 +29,8 @@ def encode(parser: ArgumentParser) -> Handler:
     parser.add_argument("--model", default=default_model(), help="one of `codec models` (default: %(default)s)")
     parser.add_argument("--preset", metavar="NAME", help="other bundled weights: fast decodes sooner, in more bytes")
     add_weights(parser)
-    parser.add_argument("--metric", default="mse", help="what channels are ranked by: mse (default) or perceptual")
+    parser.add_argument("--metric", default="mse", help="what the bytes are spent on: mse (default) or perceptual")
+    parser.add_argument("--importance", metavar="FILE", help="a grey picture that is brightest where quality matters")
     parser.add_argument("--frame", type=int, metavar="N", help="the frame or page to take, from 0")
     parser.add_argument("--keep-metadata", action="store_true", help="keep EXIF and XMP, which can hold a location")
     add_settings(parser)
@@ -38,7 +39,7 @@ def encode(parser: ArgumentParser) -> Handler:
     def run(arguments: Namespace) -> int:
         options = asdict(Target(arguments.k, arguments.max_bytes, arguments.bpp, arguments.psnr, arguments.max_error))
         options |= {name: getattr(arguments, name) for name in ("preset", "metric", "frame", "keep_metadata")}
-        options["weights"] = _absolute(arguments.weights)
+        options |= {name: _absolute(getattr(arguments, name)) for name in ("weights", "importance")}
         operation = Encode(limits_of(arguments), options, arguments.model, dict(arguments.settings))
         return _convert(operation, arguments, replace(operation, options=options | {"progress": not arguments.quiet}))
 

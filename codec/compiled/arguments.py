@@ -28,6 +28,7 @@ Uint8_3D = Annotated[np.ndarray, np.uint8, 3]
 Uint8_4D = Annotated[np.ndarray, np.uint8, 4]
 Uint16_1D = Annotated[np.ndarray, np.uint16, 1]
 Uint16_2D = Annotated[np.ndarray, np.uint16, 2]
+Uint16_3D = Annotated[np.ndarray, np.uint16, 3]
 
 Place = Callable[[np.ndarray], int]
 """Gives the address at which a kernel finds an array."""

@@ -15,7 +15,7 @@ SRGB_GAMMA, SRGB_PRIMARIES = 1 / 2.2, (*_D65, 0.64, 0.33, 0.3, 0.6, 0.15, 0.06)
 ADOBE_GAMMA, ADOBE_PRIMARIES = 256 / 563, (*_D65, 0.64, 0.33, 0.21, 0.71, 0.15, 0.06)
 
 # The code points of ITU-T H.273.
-_BT709, _UNSPECIFIED, _SRGB = 1, 2, 13
+_BT709, _UNSPECIFIED, _LINEAR, _SRGB = 1, 2, 8, 13
 SRGB_CICP = bytes([_BT709, _SRGB, 0, 1])
 _HDR_TRANSFERS = {16: "PQ", 18: "HLG"}
 _PRIMARIES = {
@@ -42,9 +42,11 @@ _TRANSFERS = {
     4: _power(2.2),
     5: _power(2.8),
     7: _power(1 / 0.45, 0.1115, 4, 0.0912),
-    8: _power(1),
+    _LINEAR: _power(1),
     _SRGB: _power(2.4, 0.055, 12.92, 0.04045),
 }
+_LEAST_LINEAR_GAMMA = 0.7
+_DARK_GREY, _DARK_GREY_SHOWN = 64, 105  # linear light shows it as 137, and a gamma of 1.8 as 81
 _CURVE_POINTS = 1024
 _DATE, _SPACE = slice(24, 36), slice(16, 20)  # in a profile's header
 _SPACES = {b"GRAY": "gray", b"RGB ": "rgb", b"CMYK": "cmyk", b"Lab ": "lab"}
@@ -62,6 +64,29 @@ def pack_cicp(primaries: int, transfer: int, profile: bytes) -> bytes:
 def hdr_transfer(metadata: Metadata) -> str:
     """The name of the picture's HDR curve, if it has one."""
     return _HDR_TRANSFERS.get(metadata.cicp[1], "") if metadata.cicp else ""
+
+
+def has_display_colours(metadata: Metadata) -> bool:
+    """Whether equal steps of the samples look about as equal as those of sRGB, whatever the primaries.
+
+    Inks, Lab, measurements, HDR and linear light do not.
+    """
+    if metadata.mode not in ("", "LA", "RGBA") or metadata.span or metadata.extent or hdr_transfer(metadata):
+        return False
+    if metadata.cicp:
+        return metadata.cicp[1] != _LINEAR
+    if metadata.profile:
+        return _shows_grey_as_srgb_does(metadata.profile)
+    return int.from_bytes(metadata.gamma) / PNG_UNIT < _LEAST_LINEAR_GAMMA
+
+
+def _shows_grey_as_srgb_does(profile: bytes) -> bool:
+    space = profile_space(profile)
+    grey = np.full((1, 1, 3 if space == "rgb" else 1), _DARK_GREY, np.uint8)
+    try:
+        return bool(to_srgb(grey, "rgb" if space == "rgb" else "gray", profile).max() < _DARK_GREY_SHOWN)
+    except CodecError:  # viewers ignore a profile that they cannot use
+        return True
 
 
 def profile_space(profile: bytes) -> str:

@@ -15,7 +15,7 @@ from codec.sources import Source
 from codec.viewport import REDUCTIONS, Viewport
 
 _TARGETS = ("k", "max_bytes", "bpp", "psnr", "max_error")
-_ENCODE_OPTIONS = (*_TARGETS, "model", "preset", "weights", "metric", "keep_metadata", "limits")
+_ENCODE_OPTIONS = (*_TARGETS, "model", "preset", "weights", "metric", "importance", "keep_metadata", "limits")
 # Pillow's usual options, and the parts of the metadata that each replaces.
 _INFO_OPTIONS = {"icc_profile": ("profile",), "exif": ("exif",), "xmp": ("xmp",), "dpi": ("resolution", "aspect")}
 

@@ -7,9 +7,11 @@ import numpy as np
 
 from codec.compiled.dense import RING, Layers, aligned_zeros
 from codec.support.threads import parallel_map, thread_count
+from codec_image.wavelet.gains import Gains
 from codec_image.wavelet.kernels.enhance import FEATURES, ONE, Level, enhance_strip, line_size
 from codec_image.wavelet.tile import TileLatents
 from codec_image.wavelet.weights import Weights
+from codec_image.wavelet.windows import Window
 
 _MIN_STRIP, _MAX_STRIP = 24, 384
 
@@ -32,16 +34,19 @@ def typical_plane(
 
 def level_inputs(
     weights: Weights,
+    gains: Gains,
     level: int,
-    lowpass: np.ndarray,
-    known: np.ndarray,
-    unknown: np.ndarray,
+    window: Window,
+    quads: tuple[np.ndarray, np.ndarray, np.ndarray],
     plane: float,
     coarser: float,
 ) -> Level:
+    """`quads` is the low-pass picture, the latents and their unknown planes, for one set of colours."""
     constants = np.array([ONE * (plane - 3) / 2, ONE * min(coarser - plane, 2), ONE], np.int64)
     brightness_scale = (ONE << 10 >> level) // int(weights.steps[level, 0]) * 4
-    return Level(lowpass, known, unknown, weights.steps[level], round(16 * 2**plane), constants, brightness_scale)
+    steps = np.ascontiguousarray(gains.steps(weights)[:, level])
+    factors = gains.factors(level, window), gains.factors(level, window, inverse=True)
+    return Level(*quads, steps, *factors, round(16 * 2**plane), constants, brightness_scale)
 
 
 def enhance(network: Layers, inputs: Level, quads: np.ndarray) -> None:
@@ -52,6 +57,7 @@ def enhance(network: Layers, inputs: Level, quads: np.ndarray) -> None:
 
     def enhance_rows(rows: tuple[int, int]) -> None:
         rings = aligned_zeros((len(network.table) + 1) * ring_size).reshape(-1, ring_size)
-        enhance_strip(inputs, network, *rows, rings, np.zeros((2, FEATURES, width), np.int16), quads)
+        planar, spare = np.zeros((FEATURES, width), np.int16), np.empty((2, width), np.int32)
+        enhance_strip(inputs, network, *rows, rings, planar, spare, quads)
 
     parallel_map(enhance_rows, pairwise(height * index // strips for index in range(strips + 1)))

@@ -24,6 +24,9 @@ class Box:
     height: int
     width: int
 
+    def corner_at(self, level: int) -> tuple[int, int]:
+        return self.top >> level, self.left >> level
+
 
 def tiles(height: int, width: int) -> list[Box]:
     """Tiles are coded apart, on separate cores, but cut from one transform of the whole picture: there are no seams."""
@@ -50,6 +53,10 @@ def colour_sets(components: int) -> list[range]:
     return [first, *(range(extra, extra + 1) for extra in range(len(first), components))]
 
 
+def roles_of(components: int) -> list[int]:
+    return [role for members in colour_sets(components) for role in range(len(members))]
+
+
 @dataclass(frozen=True)
 class Layout:
     geometry: Geometry
@@ -63,7 +70,7 @@ class Layout:
 def layout(weights: Weights, height: int, width: int, components: int, finest: int = 1) -> Layout:
     """Of the levels down to `finest`, where a group of independent weights may end."""
     sizes = level_sizes(height, width)
-    roles = [role for members in colour_sets(components) for role in range(len(members))]
+    roles = roles_of(components)
     keys = [
         (component, level, orientation)
         for component in range(components)
@@ -90,7 +97,6 @@ def layout(weights: Weights, height: int, width: int, components: int, finest: i
                 weights.groups[role, level],
                 weights.networks[role, level, orientation],
                 (orientation + role) % 4,
-                weights.steps[level, orientation],
                 index.get((component, level + 1, orientation), -1),
                 index.get((component, level - 1, orientation), -1),
                 *(guides[component, level], guides[0, level], guide_stride),

@@ -18,8 +18,9 @@ from codec_image.exact.pins import Pins
 from codec_image.exact.preparing import choose_side, lossy_picture
 from codec_image.exact.side import Side as ExactSide
 from codec_image.exact.valuing import with_pins_and_ending
-from codec_image.wavelet.latents import ImageLatents, Side
+from codec_image.wavelet.latents import ImageLatents
 from codec_image.wavelet.memory import exact_memory, exact_view_memory, peak_memory, view_memory
+from codec_image.wavelet.side import Side
 from codec_image.wavelet.valuation import close_precedence, error_left, rank_channels
 from codec_image.wavelet.weights import LEVELS, Weights
 from codec_image.wavelet.windows import tile_boxes
@@ -37,6 +38,7 @@ class ImageModel(Model):
     """
 
     metrics = ("mse", "perceptual")
+    takes_importance = True
     bundled_weights = tuple(_WEIGHTS / f"{name}.safetensors" for name in ("image-2", "image-2-fast", "image-1"))
     preset_weights = MappingProxyType({"fast": bundled_weights[1]})
 
@@ -50,14 +52,14 @@ class ImageModel(Model):
             raise CodecError(f"{path} holds an ending that the model 'image' cannot use: {error}") from error
         self.fingerprint = self.weights.fingerprint
         self.exact = any(name.startswith("ending.") for name in self.weights.tensors)
-        # The first channel of the coarsest group, which every view reads.
-        self._carrier = self.weights.channels[:, 0].tolist().index(self.weights.groups[0, LEVELS])
 
     def analyse(self, source: np.ndarray, request: Request) -> Analysis:
+        is_for_the_eye = request.metric == "perceptual" and request.has_display_colours
+        weights = (is_for_the_eye and self.weights.perceptual) or self.weights
         if not self.exact:
-            return self._analyse_levels(ImageLatents.of(self.weights, source), request)
+            return self._analyse_levels(ImageLatents.of(weights, source, request.importance), request)
         side = choose_side(source, request.has_alpha)
-        lossy = ImageLatents.of(self.weights, lossy_picture(source, side))
+        lossy = ImageLatents.of(weights, lossy_picture(source, side), request.importance)
         analysis, latents = self._analyse_levels(lossy, request), self._exact(source.shape, side, lossy, source)
         whole = replace(analysis, shape=source.shape, latents=latents, side=side.to_bytes() + analysis.side)
         return with_pins_and_ending(whole, latents, source, error_left(lossy))
@@ -67,20 +69,19 @@ class ImageModel(Model):
             raise DamagedStreamError(f"the stream is damaged: the image model has no {header.channels} channels")
         height, width, components = header.shape
         if not self.exact:
-            return ImageLatents.blank(
-                self.weights, header.shape, header.depth, Side.from_bytes(header.side, components)
-            )
+            return self._blank_levels(header.shape, header.depth, header.side)
         side, rest = ExactSide.split(header.side, components, np.dtype(header.dtype))
-        shape, lossy_side = (height, width, side.lossy_components), Side.from_bytes(rest, side.lossy_components)
-        return self._exact(header.shape, side, ImageLatents.blank(self.weights, shape, side.lossy_depth, lossy_side))
+        lossy = self._blank_levels((height, width, side.lossy_components), side.lossy_depth, rest)
+        return self._exact(header.shape, side, lossy)
 
     def decoding_memory(self, header: Header) -> int:
         return exact_memory(header.shape, header.depth) if self.exact else peak_memory(header.shape)
 
     def viewing_memory(self, header: Header, view: View) -> int:
-        if self.exact:
-            return exact_view_memory(self.weights, header, view)
-        return view_memory(self.weights, header.shape, view)
+        if not self.exact:
+            return view_memory(self._weights_of(header.side), header.shape, view)
+        _, rest = ExactSide.split(header.side, header.shape[2], np.dtype(header.dtype))
+        return exact_view_memory(self._weights_of(rest), header, view)
 
     def encoding_memory(self, shape: tuple[int, ...]) -> int:
         return exact_memory(shape, 16) if self.exact else peak_memory(shape)
@@ -91,11 +92,20 @@ class ImageModel(Model):
 
         return ImageTrainee(pictures, start, settings)
 
+    def _weights_of(self, side: bytes) -> Weights:
+        weights = self.weights.perceptual if Side.is_for_the_eye(side) else self.weights
+        if not weights:
+            raise DamagedStreamError("the stream is damaged: it is made for the eye, and its weights are not")
+        return weights
+
+    def _blank_levels(self, shape: tuple[int, ...], depth: int, side: bytes) -> ImageLatents:
+        return ImageLatents(self._weights_of(side), shape, depth, Side.from_bytes(side, shape))
+
     def _analyse_levels(self, latents: ImageLatents, request: Request) -> Analysis:
         values, sizes = rank_channels(latents, perceptual=request.metric == "perceptual")
         closed_form = values.tolist()
         if callable(request.metric):
-            closed_form, latents.precedence = None, close_precedence(self.weights)
+            closed_form, latents.precedence = None, close_precedence(latents.weights)
         return Analysis(latents.shape, latents, sizes.tolist(), closed_form, latents.side.to_bytes())
 
     def _exact(
@@ -103,4 +113,8 @@ class ImageModel(Model):
     ) -> ExactLatents:
         tiles = [View(box.left, box.top, box.left + box.width, box.top + box.height) for box in tile_boxes(shape)]
         pins, ending = Pins(side, tiles, truth), Ending(self.ending, shape, side.dtype, truth)
-        return ExactLatents(shape, side, lossy, pins, ending, self._carrier, len(self.weights.channels))
+        groups = lossy.weights.channels[:, 0].tolist()
+        carrier = groups.index(
+            lossy.weights.groups[0, LEVELS]
+        )  # the coarsest group's first channel: every view reads it
+        return ExactLatents(shape, side, lossy, pins, ending, carrier, len(groups))

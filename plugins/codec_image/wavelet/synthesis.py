@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from codec.support.threads import parallel_map
-from codec_image.wavelet.colour import ColourTransform
 from codec_image.wavelet.enhancing import enhance, level_inputs, typical_plane
+from codec_image.wavelet.gains import Gains
 from codec_image.wavelet.geometry import Box, colour_sets, level_sizes
 from codec_image.wavelet.kernels.enhance import Level
 from codec_image.wavelet.kernels.latents import Known, dequantise, export
 from codec_image.wavelet.kernels.lifting import merge
 from codec_image.wavelet.reducing import reduced
+from codec_image.wavelet.side import Side
 from codec_image.wavelet.tile import TileLatents
 from codec_image.wavelet.weights import LEVELS, Weights
 from codec_image.wavelet.windows import Plan, Window, network_reach, samples_for
@@ -22,13 +23,15 @@ from codec_image.wavelet.windows import Plan, Window, network_reach, samples_for
 _THREADED_FROM = 1 << 13  # coefficients; below this, waking a thread takes longer than the work
 _STRIP = 128  # rows of the result
 
+Observer = Callable[[int, Level], None]
 
-def render(plan: Plan, tiles: list[TileLatents], colour: ColourTransform, depth: int) -> np.ndarray:
+
+def render(plan: Plan, tiles: list[TileLatents], side: Side, depth: int) -> np.ndarray:
     """The pixels of a plan's view. `tiles` may be emptied once it has been read, so that its memory can go early.
 
     The finest level is inverted in strips, so no component is ever held at full size.
     """
-    synthesis, view, count = _Synthesis(plan, tiles), plan.view, plan.shape[2]
+    synthesis, view, count = _Synthesis(plan, tiles, side.gains), plan.view, plan.shape[2]
     quads_at = synthesis.finest_quads()
     pixels = np.empty((*view.shape, count), f"u{depth // 8}")
 
@@ -41,17 +44,17 @@ def render(plan: Plan, tiles: list[TileLatents], colour: ColourTransform, depth:
             components, corner = reduced(plan.weights, plan.shape, strip, components, window), (0, 0)
         else:
             corner = strip.top - window.rows.start, strip.left - window.columns.start
-        colour.compose(components, *corner, pixels[row : row + _STRIP])
+        side.colour.compose(components, *corner, pixels[row : row + _STRIP])
 
     parallel_map(render_strip, range(0, len(pixels), _STRIP))
     return pixels
 
 
 def synthesise(
-    weights: Weights, shape: tuple[int, ...], tiles: list[TileLatents], observe: Callable[[int, Level], None]
+    weights: Weights, shape: tuple[int, ...], tiles: list[TileLatents], gains: Gains, observe: Observer
 ) -> np.ndarray:
     """For training: the whole picture's components. `observe` is shown what each level's network is given."""
-    synthesis = _Synthesis(Plan.of(weights, shape), tiles, observe)
+    synthesis = _Synthesis(Plan.of(weights, shape), tiles, gains, observe)
     window = synthesis.plan.windows[1]
     return synthesis.merged(1, _Patch(synthesis.finest_quads()(window), window)).values
 
@@ -74,9 +77,9 @@ Typical = dict[range, float]
 class _Synthesis:
     """One descent through the levels of a plan."""
 
-    def __init__(self, plan: Plan, tiles: list[TileLatents], observe: Callable[[int, Level], None] | None = None):
+    def __init__(self, plan: Plan, tiles: list[TileLatents], gains: Gains, observe: Observer | None = None):
         self.plan, self.sizes = plan, level_sizes(*plan.shape[:2])
-        self._tiles, self._observe, self._count = tiles, observe, plan.shape[2]
+        self._tiles, self._gains, self._observe, self._count = tiles, gains, observe, plan.shape[2]
         self._is_tilewise = plan.weights.independent and not observe
         self._typical = {tile.box: dict.fromkeys(colour_sets(self._count), math.inf) for tile in tiles}
 
@@ -125,7 +128,8 @@ class _Synthesis:
         quads, low = np.empty(known.shape, np.int32), np.ascontiguousarray(lowpass.at(window))
         for members, plane in typical.items():
             part = slice(members.start, members.stop)
-            inputs = level_inputs(weights, level, low[part], known[part], unknown[part], plane, coarser[members])
+            given = low[part], known[part], unknown[part]
+            inputs = level_inputs(weights, self._gains, level, window, given, plane, coarser[members])
             if self._observe:
                 self._observe(level, inputs)
             enhance(weights.synthesis[level], inputs, quads[part])
@@ -163,6 +167,7 @@ class _Synthesis:
             quads[:, 0] = lowpass.at(window)
         for tile in self._tiles_in(level, window):
             dequantise(_known(tile), level, quads, *window.corner_of(tile.box, level))
+        self._gains.apply(quads, level, window, inverse=True)
         return quads
 
     def _tiles_in(self, level: int, window: Window) -> Sequence[TileLatents]:
@@ -170,7 +175,8 @@ class _Synthesis:
 
 
 def _known(tile: TileLatents) -> Known:
-    return Known(tile.layout.geometry.bands, tile.state.known, tile.state.flags, tile.state.planes, tile.state.found)
+    state = tile.state
+    return Known(tile.layout.geometry.bands, state.known, state.flags, state.planes, state.found, state.steps)
 
 
 def _is_large(window: Window) -> bool:

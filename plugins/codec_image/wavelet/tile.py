@@ -22,7 +22,9 @@ class TileLatents:
     state: Tile
 
     @classmethod
-    def blank(cls, weights: Weights, box: Box, components: int, encoding: bool, finest: int = 1) -> "TileLatents":
+    def blank(
+        cls, weights: Weights, steps: np.ndarray, box: Box, components: int, encoding: bool, finest: int = 1
+    ) -> "TileLatents":
         shape = layout(weights, box.height, box.width, components, finest)
         room, bands = shape.latent_room, len(shape.geometry.bands)
         state = Tile(
@@ -35,6 +37,7 @@ class TileLatents:
             planes=np.zeros(bands, np.int64),
             found=np.zeros(bands, np.int64),
             waiting=np.zeros(bands, np.int64),
+            steps=steps,
         )
         return cls(weights, box, shape, state)
 

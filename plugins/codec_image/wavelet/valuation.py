@@ -39,11 +39,14 @@ class Valuation:
 
 
 def rank_channels(latents: ImageLatents, perceptual: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Each channel's Shapley value, as a fall in mean squared error on a scale of 0 to 1, and its estimated bytes."""
+    """Each channel's Shapley value, as a fall in mean squared error on a scale of 0 to 1, and its estimated bytes.
+
+    Each error counts times its gain. Where there are no gains for the eye, `perceptual` weighs it by level instead.
+    """
     weights, bands = latents.weights, latents.tiles[0].layout.geometry.bands
     valuation = value_stages(latents)
     importance = weights.energy[bands["level"], bands["orientation"]] / np.prod(latents.shape)
-    if perceptual:
+    if perceptual and not weights.masking:
         importance = importance * weights.visibility[bands["level"]]
     bits = valuation.costs @ [_LIKELY_COST, _UNLIKELY_COST, _SIGN_COST, _REFINEMENT_COST]
     return by_channel(latents, valuation.drops * importance[:, None]), by_channel(latents, bits) / 8
@@ -53,7 +56,9 @@ def error_left(latents: ImageLatents) -> float:
     """About the mean squared error after every channel, on a scale of 0 to 1."""
     bands = latents.tiles[0].layout.geometry.bands
     energy, counts = latents.weights.energy[bands["level"], bands["orientation"]], bands["height"] * bands["width"]
-    return _SQUARED_STEPS_LEFT * float(np.abs(energy) @ counts / counts.sum())
+    steps = latents.side.gains.steps(latents.weights)[bands["role"], bands["level"], bands["orientation"]]
+    energy = np.abs(energy) * (steps / latents.weights.steps[bands["level"], bands["orientation"]]) ** 2
+    return _SQUARED_STEPS_LEFT * float(energy @ counts / counts.sum())
 
 
 def close_precedence(weights: Weights) -> list[tuple[int, int]]:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
@@ -15,10 +16,14 @@ from codec.support.files import reporting
 from codec_image.tensors import StoredLayer, integers, packed, shaped, stored_layers
 from codec_image.wavelet.kernels import enhance, features, light, prior
 from codec_image.wavelet.kernels.state import LIKELY, REFINE, STAGES, SWEEP, UNLIKELY, Rules
+from codec_image.wavelet.masking import Masking
 
 LEVELS = 7
 ROLES = 3  # brightness and the two colour differences; grey, alpha and black take the first role
 OWN, COLOURS, SIBLINGS = 0, (1, 2), (3, 4)  # the bands that a tap or a neighbour can lie in
+
+PERCEPTUAL = "perceptual."
+"""In a stream for the eye, a tensor with this prefix stands in for the one that lacks it."""
 
 _FINGERPRINTED = ("transform.", "channels.", "prior.", "light.", "ending.")
 _MAX_SYNTHESIS_WIDTH = 256
@@ -44,6 +49,8 @@ class Weights:
         """Whether the channels of a group can be decoded without those of finer groups."""
         self.precedence = self._chains()
         self.rules, self.networks = self._rules()
+        self.masking = Masking.of(tensors, (ROLES, LEVELS + 1))
+        """Only weights for the eye have it."""
         self.synthesis = {level: layers for level in range(1, LEVELS) if (layers := self._synthesis(level))}
 
     @classmethod
@@ -59,9 +66,22 @@ class Weights:
     def fingerprint(self) -> bytes:
         """Covers what decides the latents, and so leaves the ranking and the synthesis free to improve."""
         digest = hashlib.sha256()
-        for name in sorted(name for name in self.tensors if name.startswith(_FINGERPRINTED)):
+        for name in sorted(name for name in self.tensors if name.removeprefix(PERCEPTUAL).startswith(_FINGERPRINTED)):
             digest.update(name.encode() + self.tensors[name].astype("<i4").tobytes())
         return digest.digest()[:4]
+
+    @cached_property
+    def perceptual(self) -> "Weights | None":
+        """The weights of streams for the eye, if the file has any. Most programs never need them."""
+        shared = {name: tensor for name, tensor in self.tensors.items() if not name.startswith(PERCEPTUAL)}
+        own = {name.removeprefix(PERCEPTUAL): tensor for name, tensor in self.tensors.items() if name not in shared}
+        try:
+            weights = Weights(shared | own) if own else None
+            if weights and (not weights.masking or len(weights.channels) != len(self.channels)):
+                raise ValueError("they need gains, and as many channels as the others")
+        except (LookupError, ValueError) as error:
+            raise CodecError(f"the model 'image' cannot use these weights' tensors for the eye: {error}") from error
+        return weights
 
     @property
     def prior_hidden(self) -> list[int]:
@@ -126,7 +146,6 @@ class Weights:
             layers_per_light_network=len(small),
             sigmoid=self._integers("prior.sigmoid", (2 * prior.LOGIT_LIMIT + 1,), 2, prior.TOTAL - 2),
             lifting=self.lifting,
-            steps=self.steps,
         )
         return rules, self._integers("prior.networks", (ROLES, LEVELS + 1, 4), 0, networks - 1)
 
@@ -148,7 +167,7 @@ class Weights:
         layers = self.layers(f"synthesis.{level}")
         widths = [enhance.FEATURES, *(layer.weight.shape[-1] for layer in layers[:-1]), enhance.OUTPUTS]
         shapes = [(9 * inputs, outputs) for inputs, outputs in pairwise(widths)]
-        if layers and not (layers[0].weight.ndim == 2 and _fit(layers, shapes, _MAX_SYNTHESIS_WIDTH, [np.int16])):
+        if layers and not (layers[0].weight.ndim == 2 and _fit(layers, shapes, _MAX_SYNTHESIS_WIDTH, [])):
             raise ValueError(f"the synthesis layers of level {level} do not fit together")
         return packed(layers) if layers else None
 

@@ -94,16 +94,19 @@ class Plan:
     def finest(self) -> int:
         return finest_level(self.view)
 
-    def visible_channels(self, depth: int) -> set[int]:
-        """The channels that change the view by more than its rounding to `depth` bits does."""
+    def visible_channels(self, depth: int, coarseness: np.ndarray) -> set[int]:
+        """The channels that change the view by more than its rounding to `depth` bits does.
+
+        `coarseness` says, by role and level, how many times the weights' own the stream's steps may be.
+        """
         levels = np.arange(self.finest, LEVELS + 1)
         group, first, _ = self.weights.channels.T
-        is_in_group = (self.weights.groups[:, levels] == group[:, None, None]).any(axis=1)
+        is_in_group = self.weights.groups[:, levels] == group[:, None, None]
         if self.view.reduce == 1:
-            return set(np.flatnonzero(is_in_group.any(axis=1)).tolist())
+            return set(np.flatnonzero(is_in_group.any(axis=(1, 2))).tolist())
         passed = np.select([1 << levels > self.view.reduce, 1 << levels == self.view.reduce], [1, _PASSED])
-        steps = np.sqrt(abs(self.weights.energy[levels, 1])) * passed
-        bins = (is_in_group * steps).max(axis=1) * 2 ** ((first + 1) / 2)  # as wide as they are before each channel
+        steps = np.sqrt(abs(self.weights.energy[levels, 1])) * passed * coarseness[:, levels]
+        bins = (is_in_group * steps).max(axis=(1, 2)) * 2 ** ((first + 1) / 2)  # as wide as before each channel
         errors = _ERROR_PER_BIN * bins * (2**depth - 1) / self.view.reduce
         return set(np.flatnonzero(errors > _INVISIBLE).tolist())
 

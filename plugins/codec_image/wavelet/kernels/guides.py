@@ -34,17 +34,21 @@ def refresh_guides(geometry: Geometry, tile: Tile, rules: Rules, group: int, fin
     The bands of a component run from coarse to fine.
     """
     half, sizes = len(room) // 2, geometry.sizes
+    components = 0
+    for band in geometry.bands:
+        components |= (band.group == group or not rules.independent) << band.component
     for index, band in enumerate(geometry.bands):
-        if band.level < finest:
+        if band.level < finest or not components >> band.component & 1:
             continue
+        steps = tile.steps[band.role, band.level]
         height, width = sizes[band.level, 0], sizes[band.level, 1]
         planes = 1 if band.level == 1 else 4  # of the finest level only the low-pass picture is ever needed
         quad = view(pointer(room, band.level % 2 * half), (planes, height, width))
         if band.orientation == 1 and (band.group == group or not rules.independent):
-            _store_guide(tile, band, quad[0], (32 << GUIDE_BITS >> band.level) // rules.steps[band.level, 0])
+            _store_guide(tile, band, quad[0], (32 << GUIDE_BITS >> band.level) // steps[0])
         if band.level == finest and band.orientation:
             continue
-        plane, step = tile.planes[index], band.step
+        plane, step = tile.planes[index], steps[band.orientation]
         for y in range(band.height):
             at = band.offset + y * band.stride
             known, flags, row = tile.known[at:], tile.flags[at:], quad[band.orientation, y]

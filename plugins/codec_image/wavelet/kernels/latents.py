@@ -12,6 +12,7 @@ from codec.compiled.arguments import (
     Int32_4D,
     Int64_1D,
     Int64_2D,
+    Int64_3D,
     Uint8_1D,
     Uint8_4D,
 )
@@ -34,6 +35,7 @@ class Known(NamedTuple):
     flags: Uint8_1D
     planes: Int64_1D
     found: Int64_1D
+    steps: Int64_3D
 
 
 @kernel
@@ -42,7 +44,7 @@ def quantise(geometry: Geometry, tile: Tile, quad: Int32_3D, level: int, compone
     largest = 0
     for band in geometry.bands:
         if band.level == level and band.component == component:
-            reciprocal = np.int32((1 << 30) // band.step)
+            reciprocal = np.int32((1 << 30) // tile.steps[band.role, level, band.orientation])
             for y in range(band.height):
                 row, latents = quad[band.orientation, top + y, left:], tile.truth[band.offset + y * band.stride :]
                 for x in range(band.width):
@@ -98,7 +100,7 @@ def coefficient(known: int, unknown_planes: int, step: int) -> int:
 def dequantise(tile: Known, level: int, quads: Int32_4D, top: int, left: int) -> None:
     """Write one level's coefficients into quads, placed as by `export`."""
     for index, band in enumerate(tile.bands):
-        plane, step = tile.planes[index], band.step
+        plane, step = tile.planes[index], tile.steps[band.role, band.level, band.orientation]
         first, height = _inside(top, band.height, quads.shape[2])
         skipped, width = _inside(left, band.width, quads.shape[3])
         for y in range(first, first + height if band.level == level else 0):

@@ -8,12 +8,14 @@ from codec.compiled import kernel
 from codec.compiled.arguments import (
     Int16_2D,
     Int16_3D,
+    Int32_1D,
     Int32_4D,
     Int64_1D,
 )
 from codec.compiled.vector import SHORT_LANES, load, reinterpret, store
 from codec_image.wavelet.kernels.enhance import CORRECTION_BITS, FEATURES, Level, describe_line
 from codec_image.wavelet.kernels.features import FILTERED_AT, SIGNED, SIGNED_AT, SIZES_AT, describe
+from codec_image.wavelet.kernels.gains import scale_line
 from codec_image.wavelet.kernels.latents import coefficient
 from codec_image.wavelet.kernels.light import DESCRIBED, describe_lightly
 from codec_image.wavelet.kernels.prior import deciding_output
@@ -58,7 +60,10 @@ def record_decisions(
 
 
 @kernel
-def record_level(level: Level, truth: Int32_4D, planar: Int16_2D, features: Int16_3D, targets: Int16_3D) -> None:
+def record_level(
+    level: Level, truth: Int32_4D, planar: Int16_2D, wanted: Int32_1D, features: Int16_3D, targets: Int16_3D
+) -> None:
+    """`planar` and `wanted` are room for one line."""
     colours, height, width = level.lowpass.shape
     for y in range(height):
         describe_line(level, y, planar)
@@ -66,9 +71,12 @@ def record_level(level: Level, truth: Int32_4D, planar: Int16_2D, features: Int1
             for feature in range(FEATURES):
                 features[y, x, feature] = planar[feature, x]
         for colour, plane in np.ndindex(colours, 4):
-            step = level.steps[plane]
+            step = level.steps[colour, plane]
             scale = (1 << CORRECTION_BITS) / (level.unit * step >> 4)
             known, unknown = level.known[colour, plane, y], level.unknown[colour, plane, y]
             for x in range(width):
-                base = coefficient(known[x], unknown[x], step) if plane else level.lowpass[colour, y, x]
-                targets[y, x, 4 * colour + plane] = min(max((truth[colour, plane, y, x] - base) * scale, -32767), 32767)
+                wanted[x] = truth[colour, plane, y, x] - (0 if plane else level.lowpass[colour, y, x])
+            scale_line(wanted, level.gains, colour, y)
+            for x in range(width):
+                error = wanted[x] - coefficient(known[x], unknown[x], step)
+                targets[y, x, 4 * colour + plane] = min(max(error * scale, -32767), 32767)

@@ -46,7 +46,7 @@ BAND = np.dtype(
         (name, np.int64)
         for name in (
             *("offset", "stride", "height", "width"),  # its place in the tile's flat arrays
-            *("level", "orientation", "component", "role", "group", "network", "phase", "step"),
+            *("level", "orientation", "component", "role", "group", "network", "phase"),
             *("parent", "child"),  # bands, or -1
             *("guide", "brightness_guide", "guide_stride"),  # its level's low-pass pictures in `Tile.guides`
         )
@@ -89,6 +89,8 @@ class Tile(NamedTuple):
     """For each band, how many latents are significant."""
     waiting: Int64_1D
     """For each band, roughly how many eighths of its latents still wait for its plane."""
+    steps: Int64_3D
+    """What a latent of 1 stands for, by role, level and orientation."""
 
 
 class Rules(NamedTuple):
@@ -111,7 +113,6 @@ class Rules(NamedTuple):
     """0 where the full prior serves."""
     sigmoid: Int64_1D
     lifting: Int64_1D
-    steps: Int64_2D
 
 
 class Batch(NamedTuple):

@@ -23,7 +23,10 @@ _LAST_STAGES = (
     (12, 10, 9, 8, 7, 6, 5, 3, 0),
     (14, 12, 11, 10, 9, 8, 7, 6, 5, 2, 0),
 )
-# How much more an error shows than one in the finest level.
+# For the eye, most bytes go to coarse levels, and the colour of those has a group of its own.
+_EYE_GROUPS = (_GROUP_OF_LEVEL, *[(0, 0, 1, 3, 3, 3, 3, 3)] * 2)
+_EYE_LAST_STAGES = ((8, 6, 4, 2, 0), (10, 8, 7, 6, 5, 4, 2, 0), (14, 12, 10, 9, 8, 7, 6, 5, 3, 0), (12, 10, 8, 6, 4, 0))
+# How much more an error shows than one in the finest level, for samples that have no gains for the eye.
 _VISIBILITY = (1, 1, 2.5, 5, 5, 5, 5, 5)
 _CHILD_WEIGHT = 3
 BAND_NETWORKS = 16
@@ -117,6 +120,25 @@ def _basis_norms(lifting: np.ndarray) -> np.ndarray:
     return np.einsum("ld,la->lda", norms, norms).reshape(-1, 4)
 
 
+def _stages(last_stages: Sequence[Sequence[int]]) -> list[tuple[int, int, int]]:
+    return [
+        (group, above - 1, last)
+        for group, lasts in enumerate(last_stages)
+        for above, last in zip((STAGES, *lasts), lasts, strict=False)
+    ]
+
+
+def designed_for_the_eye(sweeps: np.ndarray) -> dict[str, np.ndarray]:
+    """What differs in streams for the eye, given the other streams' sweeps."""
+    # A latent that is already significant lies where errors are hidden best, so refinement comes last.
+    tables = {
+        "channels.groups": _EYE_GROUPS,
+        "channels.stages": _stages(_EYE_LAST_STAGES),
+        "channels.sweeps": sorted(sweeps.tolist(), key=lambda sweep: sweep[0] == REFINE),
+    }
+    return {name: np.array(table, np.int32) for name, table in tables.items()}
+
+
 def designed_tensors(light: bool = False) -> dict[str, np.ndarray]:
     """For the full prior, or for the light one, whose networks serve their bands in every sweep."""
     lifting = np.rint(np.array(_CDF_9_7) * (1 << LIFT_BITS)).astype(np.int64)
@@ -128,11 +150,7 @@ def designed_tensors(light: bool = False) -> dict[str, np.ndarray]:
         "transform.lifting": lifting,
         "transform.steps": steps,
         "channels.groups": [_GROUP_OF_LEVEL] * ROLES,
-        "channels.stages": [
-            (group, above - 1, last)
-            for group, lasts in enumerate(_LAST_STAGES)
-            for above, last in zip((STAGES, *lasts), lasts, strict=False)
-        ],
+        "channels.stages": _stages(_LAST_STAGES),
         "channels.sweeps": [
             (*sweep, BAND_NETWORKS * (sweep[0] == UNLIKELY and not light))
             for sweep in (_LIGHT_SWEEPS if light else _SWEEPS)

@@ -16,7 +16,7 @@ from codec_image.ending.kernels.state import LARGEST_BASE
 from codec_image.ending.training.networks import DESIGNS, LayerNetwork, chances
 from codec_image.ending.weights import EndingWeights
 from codec_image.wavelet.latents import ImageLatents
-from codec_image.wavelet.training.examples import draw_picture
+from codec_image.wavelet.training.examples import draw_picture, draw_weights
 from codec_image.wavelet.training.pool import Pool
 from codec_image.wavelet.weights import Weights
 
@@ -47,7 +47,7 @@ class EndingPart:
 
     def study(self, weights: Weights, pictures: Sequence[Path], random: np.random.Generator) -> None:
         truth = _varied(_crop(draw_picture(pictures, random), random), random)
-        for layer, examples in self.examples(truth, _base_of(weights, truth)):
+        for layer, examples in self.examples(truth, _base_of(draw_weights(weights, "ending.", random), truth)):
             self._pools[layer].add(examples[random.random(len(examples)) < _KEPT])
 
     def loss(self, random: np.random.Generator, device: torch.device) -> torch.Tensor:

@@ -11,24 +11,21 @@ from PIL import Image
 from codec.pictures.reading import read_picture
 from codec.shapley.ordering import stream_order
 from codec_image.wavelet.batch import batch_for
-from codec_image.wavelet.geometry import level_sizes
-from codec_image.wavelet.kernels import enhance
-from codec_image.wavelet.kernels.lifting import split
-from codec_image.wavelet.kernels.recording import DECISION, record_decisions, record_level
+from codec_image.wavelet.kernels.recording import DECISION, record_decisions
 from codec_image.wavelet.kernels.traversal import SYMBOLS_ONLY, WITH_GUIDES
 from codec_image.wavelet.latents import ImageLatents
-from codec_image.wavelet.synthesis import synthesise
 from codec_image.wavelet.tile import TileLatents
 from codec_image.wavelet.valuation import rank_channels
-from codec_image.wavelet.weights import Weights
+from codec_image.wavelet.weights import PERCEPTUAL, Weights
 
-CROP = 32
 _PICTURE_SIDE = 512
 # Early decisions count at every rate and late ones only at high rates, so after this many, ever fewer are kept.
 _DECISIONS_KEPT_WHOLE = 8000
 _SHARE_CODED_WHOLE, _FINEST_CHANNELS = 0.25, 4  # the last channels take as long as all the others
 _LOWEST_BPP, _HIGHEST_BPP = 0.09, 2.8
 _CUTS_A_PICTURE = 2
+_SHARE_MASKED = 0.02
+_SHARE_FOR_THE_EYE = 0.15  # of the examples of a part that serves both metrics
 
 
 @lru_cache(maxsize=1024)
@@ -39,36 +36,50 @@ def _load(path: Path) -> np.ndarray:
     return np.asarray(image)
 
 
-def draw_picture(paths: Sequence[Path], random: np.random.Generator) -> np.ndarray:
-    """A random crop, mirrored, turned, rescaled and recoloured at random."""
+def draw_picture(paths: Sequence[Path], random: np.random.Generator, most: int = _PICTURE_SIDE) -> np.ndarray:
+    """A random crop of at `most` pixels a side, mirrored, turned, rescaled and recoloured at random."""
     pixels = _load(paths[int(random.integers(len(paths)))])
     if random.random() < 0.25:
         size = np.maximum(1, np.array(pixels.shape[1::-1]) * random.uniform(0.55, 1)).astype(int)
         pixels = np.asarray(Image.fromarray(pixels).resize((size[0], size[1]), Image.Resampling.LANCZOS))
-    top, left = (random.integers(max(0, side - _PICTURE_SIDE) + 9) % side for side in pixels.shape[:2])
-    pixels = pixels[top : top + _PICTURE_SIDE, left : left + _PICTURE_SIDE]
+    top, left = (random.integers(max(0, side - most) + 9) % side for side in pixels.shape[:2])
+    pixels = pixels[top : top + most, left : left + most]
     pixels = pixels[:: random.choice((1, -1)), :: random.choice((1, -1))]
     if random.random() < 0.5:
         pixels = pixels.transpose(1, 0, 2)
-    if random.random() < 0.2:
-        pixels = pixels[..., random.permutation(3)]
     if random.random() < 0.1:
+        pixels = pixels[..., random.permutation(3)]
+    if random.random() < 0.02:
         pixels = 255 - pixels
-    return np.array(pixels[..., 1:2] if random.random() < 0.06 else pixels, order="C")
+    return np.array(pixels[..., 1:2] if random.random() < 0.04 else pixels, order="C")
+
+
+def draw_weights(weights: Weights, part: str, random: np.random.Generator) -> Weights:
+    """Now and then the weights for the eye, if they share the tensors whose names begin with `part`."""
+    is_shared = not any(name.startswith(PERCEPTUAL + part) for name in weights.tensors)
+    return (is_shared and random.random() < _SHARE_FOR_THE_EYE and weights.perceptual) or weights
+
+
+def draw_latents(weights: Weights, pixels: np.ndarray, random: np.random.Generator) -> ImageLatents:
+    """Now and then with a mask over a part of the picture."""
+    if random.random() > _SHARE_MASKED:
+        return ImageLatents.of(weights, pixels)
+    mask = np.zeros(pixels.shape[:2], np.float32)
+    mask[tuple(slice(*sorted(random.integers(side, size=2))) for side in mask.shape)] = 1
+    return ImageLatents.of(weights, pixels, mask)
 
 
 def _draw_order(latents: ImageLatents, random: np.random.Generator) -> tuple[list[int], np.ndarray]:
-    """Mostly the order for squared error, but also the perceptual one and others that a user's metric might give."""
-    chance = random.random()
-    values, sizes = rank_channels(latents, perceptual=chance < 0.15)
-    spread = 1.2 if chance > 0.9 else 0.1
+    """Mostly the best order, but also others that a user's metric might give."""
+    values, sizes = rank_channels(latents, perceptual=False)
+    spread = 1.2 if random.random() < 0.06 else 0.1
     emphasis = np.exp(random.normal(0, spread, 16))[latents.weights.channels[:, 0]]
     return stream_order(values * emphasis, sizes, latents.precedence), sizes
 
 
 def prior_examples(weights: Weights, pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """A sample of the decisions that coding a picture takes."""
-    latents = ImageLatents.of(weights, pixels)
+    latents = draw_latents(weights, pixels, random)
     tile = latents.tiles[random.integers(latents.lanes)]
     order, recorder = _draw_order(latents, random)[0], _Recorder(tile, random)
     channels = order if random.random() < _SHARE_CODED_WHOLE else order[:-_FINEST_CHANNELS]
@@ -94,17 +105,13 @@ class _Recorder:
         return symbols
 
 
-def synthesis_examples(
-    weights: Weights, pixels: np.ndarray, random: np.random.Generator
-) -> Iterator[tuple[int, np.ndarray, np.ndarray, float]]:
-    """At random cuts of a picture: each level, its features, the corrections that it should give, and their weight."""
-    latents = ImageLatents.of(weights, pixels)
-    components = np.stack([latents.side.colour.component(pixels, index) for index in range(pixels.shape[2])])
-    truths = _quads(weights, components, max(weights.synthesis))
+def draw_cuts(latents: ImageLatents, random: np.random.Generator) -> Iterator[ImageLatents]:
+    """What a decoder knows at random sizes. This uses the latents up."""
+    bytes_a_bit = latents.shape[0] * latents.shape[1] / 8
     order, sizes = _draw_order(latents, random)
     ends = np.cumsum(sizes[order])
-    highest = min(_HIGHEST_BPP * pixels[..., 0].size / 8, 0.75 * ends[-1]) + 1
-    lowest = min(_LOWEST_BPP * pixels[..., 0].size / 8, highest / 16)
+    highest = min(_HIGHEST_BPP * bytes_a_bit, 0.75 * ends[-1]) + 1
+    lowest = min(_LOWEST_BPP * bytes_a_bit, highest / 16)
     done = 0
     for size in np.sort(np.exp(random.uniform(np.log(lowest), np.log(highest), _CUTS_A_PICTURE))):
         whole = min(int(np.searchsorted(ends, size)), len(order) - 1)
@@ -114,17 +121,7 @@ def synthesis_examples(
         share = 1 - (ends[whole] - size) / (sizes[order[whole]] + 1)
         for tile in cut.tiles:
             _reveal_part(tile, order[whole], share)
-        levels: dict[int, enhance.Level] = {}
-        decoded = synthesise(weights, cut.shape, cut.tiles, levels.__setitem__)
-        error = np.mean(np.square((decoded - components)[:, ::3, ::3] / 65535)) + 1e-5
-        for level, inputs in levels.items():
-            features = np.empty((*inputs.lowpass.shape[1:], enhance.FEATURES), np.int16)
-            targets = np.zeros((*inputs.lowpass.shape[1:], enhance.OUTPUTS), np.int16)
-            record_level(
-                inputs, truths[level], np.zeros((enhance.FEATURES, features.shape[1]), np.int16), features, targets
-            )
-            # Relative to the picture's own error, as in PSNR.
-            yield level, features, targets, float(weights.energy[level, 1] * (inputs.unit / 16) ** 2 / error)
+        yield cut
 
 
 def _reveal_part(tile: TileLatents, channel: int, share: float) -> None:
@@ -144,13 +141,3 @@ class _Cutter:
     def code(self, frequencies: np.ndarray, symbols: Any) -> np.ndarray:
         self._remaining -= 1
         return symbols[: int(len(symbols) * min(max(self._remaining + 1, 0), 1))]
-
-
-def _quads(weights: Weights, components: np.ndarray, levels: int) -> dict[int, np.ndarray]:
-    quads, lowpass = {}, components
-    for level, size in enumerate(level_sizes(*components.shape[1:])[1 : levels + 1], 1):
-        quads[level] = np.zeros((len(components), 4, *size), np.int32)
-        for picture, quad in zip(lowpass, quads[level], strict=True):
-            split(picture, quad, weights.lifting)
-        lowpass = quads[level][:, 0]
-    return quads

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from codec.compiled.dense import ACTIVATION_BITS, BYTE_BITS
+from codec.compiled.dense import ACTIVATION_BITS, BYTE_BITS, BYTE_LIMIT
 from codec_image.fixed_point import Form, as_stored, to_bytes, to_floats, to_integers
 from codec_image.wavelet.kernels import enhance
 from codec_image.wavelet.weights import Weights
@@ -35,12 +35,16 @@ class SynthesisNetwork(nn.Module):
         *stored, last = weights.layers(f"synthesis.{level}")
         network = cls([layer.weight.shape[-1] for layer in stored], of_bytes=last.weight.dtype == np.int8)
         for depth, (matrix, bias) in enumerate(to_floats(weights.layers(f"synthesis.{level}"), network._forms())):
+            bias = bias + network._zero(depth) * matrix.sum(0)
             network.matrices[depth].data = (matrix - network._shortcut(depth)) / network._scale(depth)
             network.biases[depth].data = bias / network._scale(depth)
         return network
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         hidden = features
+        if self.of_bytes:
+            unit = 1 << BYTE_BITS
+            hidden = (hidden * unit + 0.5).floor_().clamp_(-enhance.BYTE_ZERO, BYTE_LIMIT - enhance.BYTE_ZERO) / unit
         for depth, ((matrix, bias), form) in enumerate(zip(self._layers(), self._forms(), strict=True)):
             if depth:
                 hidden = to_bytes(hidden) if form.takes_bytes else hidden.relu_()
@@ -54,7 +58,15 @@ class SynthesisNetwork(nn.Module):
         return hidden
 
     def tensors(self, level: int) -> dict[str, np.ndarray]:
-        return to_integers(f"synthesis.{level}", self._layers(), self._forms())
+        layers = [
+            (matrix, bias - self._zero(depth) * as_stored(matrix, form).sum(0))
+            for depth, ((matrix, bias), form) in enumerate(zip(self._layers(), self._forms(), strict=True))
+        ]
+        return to_integers(f"synthesis.{level}", layers, self._forms())
+
+    def _zero(self, depth: int) -> float:
+        """What the kernel adds to a layer's inputs, since bytes have no sign."""
+        return enhance.BYTE_ZERO / (1 << BYTE_BITS) if self.of_bytes and not depth else 0
 
     def _layers(self) -> list[tuple[torch.Tensor, torch.Tensor]]:
         return [
@@ -73,5 +85,5 @@ class SynthesisNetwork(nn.Module):
 
     def _forms(self) -> list[Form]:
         hidden = [BYTE_BITS if self.of_bytes else ACTIVATION_BITS] * (len(self.matrices) - 1)
-        bits = pairwise([enhance.ONE_BITS, *hidden, enhance.CORRECTION_BITS])
-        return [Form(*pair, takes_bytes=self.of_bytes and depth > 0) for depth, pair in enumerate(bits)]
+        bits = pairwise([BYTE_BITS if self.of_bytes else enhance.ONE_BITS, *hidden, enhance.CORRECTION_BITS])
+        return [Form(*pair, takes_bytes=self.of_bytes) for pair in bits]
