@@ -1,5 +1,6 @@
 """One stream's frames on their way into a model's latents. Only what the caller will see is read, held and decoded."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -192,4 +193,9 @@ def _decode_run(latents: Latents, frames: Sequence[Coded]) -> None:
         own = [frame for frame in frames if lane in frame.lanes]
         latents.code_run([frame.channel for frame in own], lane, [lane_decoder(frame.lanes[lane]) for frame in own])
 
-    parallel_map(decode_lane, sorted({lane for frame in frames for lane in frame.lanes}))
+    sizes: Counter[int] = Counter()
+    for frame in frames:
+        sizes.update({index: len(lane.data) for index, lane in frame.lanes.items()})
+    parallel_map(
+        decode_lane, [lane for lane, _ in sizes.most_common()]
+    )  # the short ones last, so the cores end together

@@ -107,7 +107,12 @@ def layout(weights: Weights, height: int, width: int, components: int, finest: i
     # Taps in bands that do not exist read a stretch of zeros after the last band, which is also the largest.
     nowhere = room + GAP_ROWS * stride + GAP
     context_room = nowhere + (quad_height + 2 * GAP_ROWS) * stride + MASK_WIDTH
-    geometry = Geometry(bands, np.array(sizes), *_relations(weights, bands, index, components, nowhere))
+    geometry = Geometry(
+        bands,
+        bands["network"].argsort(stable=True),
+        np.array(sizes),
+        *_relations(weights, bands, index, components, nowhere),
+    )
     return Layout(geometry, room + MASK_WIDTH, context_room, guide_room, math.prod(sizes[finest - 1]) * components)
 
 

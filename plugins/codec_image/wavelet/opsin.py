@@ -32,7 +32,7 @@ _TO_CONES = np.array([[19661, 40763, 5112], [15073, 45351, 5112], [15953, 13420,
 _FROM_CONES = np.array([[722914, -646587, -10791], [-213221, 289548, -10791], [-239783, 177786, 127533]])
 _SLOPE_BITS = 5
 _GLIMPSE, _FEWEST_PURE = 8, 0.01  # pixels between those that are looked at, and a share of them
-_STRIP = 1 << 16  # pixels
+_STRIP = 128  # rows
 
 
 @dataclass(frozen=True)
@@ -43,14 +43,13 @@ class Opsin(ColourTransform):
 
     @classmethod
     def fit(cls, pixels: np.ndarray) -> tuple[Self, np.ndarray]:
-        responses, table = pixels.astype(np.uint16), _light_of_levels(np.iinfo(pixels.dtype).max)
-        if pixels.itemsize == 1:
-            responses[..., 3:] *= BYTE_TO_FULL
-        rows = responses.reshape(-1, pixels.shape[2])
-        strips = (rows[start : start + _STRIP] for start in range(0, len(rows), _STRIP))
+        responses, table = pixels[..., :3].astype(np.uint16, order="C"), _light_of_levels(np.iinfo(pixels.dtype).max)
+        strips = (responses[top : top + _STRIP].reshape(-1) for top in range(0, len(responses), _STRIP))
         parallel_map(lambda strip: to_responses(strip, table, _TO_CONES, _response_curve()), strips)
         if np.isin(responses[::_GLIMPSE, ::_GLIMPSE, 0], (BLACK, WHITE)).mean() > _FEWEST_PURE:
             push_ends(responses, np.empty(pixels.shape[:2], np.uint8))
+        if pixels.shape[2] > 3:
+            responses = np.dstack([responses, pixels[..., 3:] * np.uint16(BYTE_TO_FULL if pixels.itemsize == 1 else 1)])
         means, scatter = means_and_scatter(responses)
         root = np.linalg.cholesky(OPPONENT @ scatter @ OPPONENT.T + BYTE_TO_FULL * np.eye(3))
         slopes = (root / root.diagonal())[np.tril_indices(3, -1)]
@@ -65,12 +64,12 @@ class Opsin(ColourTransform):
         return self._in_fixed_point(_FROM_OPPONENT @ (np.eye(3) + self._slopes()))
 
     def compose(self, components: np.ndarray, top: int, left: int, pixels: np.ndarray) -> None:
-        wide = pixels if pixels.itemsize == 2 else np.empty(pixels.shape, np.uint16)
+        wide = np.empty(pixels.shape, np.uint16)
         super().compose(components, top, left, wide)
-        to_display(wide.reshape(-1, wide.shape[2]), _FROM_CONES, _level_curve(np.iinfo(pixels.dtype).max))
-        if wide is not pixels:
-            wide[..., 3:] = (wide[..., 3:] + np.int32(BYTE_TO_FULL // 2)) // BYTE_TO_FULL
-            pixels[...] = wide
+        colours, greatest = np.ascontiguousarray(wide[..., :3]), np.iinfo(pixels.dtype).max
+        to_display(colours.reshape(-1), _FROM_CONES, _level_curve(greatest))
+        pixels[..., :3] = colours
+        pixels[..., 3:] = (wide[..., 3:] * np.uint32(greatest) + 32767) // 65535
 
     def _slopes(self) -> np.ndarray:
         blue, red, red_on_blue = np.frombuffer(self.axes, np.int8).tolist()

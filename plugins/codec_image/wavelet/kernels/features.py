@@ -28,7 +28,7 @@ from codec.compiled.vector import (
     where,
     with_sign_of,
 )
-from codec_image.wavelet.kernels.state import WOKEN, WOKEN_COUNT, Batch, Geometry, Tile, unpack_place
+from codec_image.wavelet.kernels.state import WOKEN, WOKEN_COUNT, Batch, Geometry, Run, Tile, unpack_place
 
 # A tap is a run of four context bytes. The first nine are three rows each of the latent's own band and of the same band
 # in the two other colours; the last three are one in the parent and two in the child.
@@ -76,13 +76,14 @@ def strengths(guesses: Vector) -> Vector:
 
 
 @inline
-def _gather(geometry: Geometry, tile: Tile, batch: Batch, index: int, middle: int, places: np.ndarray) -> None:
+def _gather(geometry: Geometry, tile: Tile, batch: Batch, run: Run, middle: int) -> None:
     """Copy the context bytes and the guide's patch around each place."""
-    band, taps = geometry.bands[index], pointer(geometry.taps[index], 0)
+    band, taps = geometry.bands[run.band], pointer(geometry.taps[run.band], 0)
     parent_stride = geometry.bands[band.parent].stride if band.parent >= 0 else 0
     child_stride = geometry.bands[band.child].stride if band.child >= 0 else 0
     stride, guide, guide_stride, height, width = band.stride, band.guide, band.guide_stride, band.height, band.width
-    for row in range(len(places)):
+    places = pointer(batch.places, run.first - run.row)
+    for row in range(run.row, run.row + run.rows):
         y, x = unpack_place(places[row])
         y, x = min(y + middle, height - 1), min(x + middle, width - 1)
         for tap in range(PARENT_TAP):
@@ -123,10 +124,10 @@ def levelled(guide: Vector, centre: int, level: int, plane: int) -> Vector:
 @inline
 def _colour_echo(signed: Pointer, first: int) -> int:
     """What another colour suggests here: its own value, times how well it matches this colour nearby."""
-    agreement, other = (
-        total(_first_lanes(load_wide(signed, 0), _COLOUR) * load_wide(signed, first)),
-        signed[first + CENTRE],
-    )
+    other = signed[first + CENTRE]
+    if not other:  # as it nearly always is beside brightness
+        return 0
+    agreement = total(_first_lanes(load_wide(signed, 0), _COLOUR) * load_wide(signed, first))
     suggestion = log_ratio(abs(agreement), 32) * abs(other) >> 3
     return -suggestion if agreement ^ other < 0 else suggestion
 
@@ -167,19 +168,20 @@ def density(geometry: Geometry, tile: Tile, index: int) -> int:
 
 
 @helper
-def describe(geometry: Geometry, tile: Tile, batch: Batch, sweep: np.record, index: int, first: int, rows: int) -> None:
-    """Write the features, all but the filtered ones, of up to `CHUNK` decisions in one band."""
-    band, plane, places = geometry.bands[index], tile.planes[index], batch.places[first : first + rows]
+def describe(geometry: Geometry, tile: Tile, batch: Batch, sweep: np.record, run: Run) -> None:
+    """Write the features, all but the filtered ones."""
+    index, first, rows = run.band, run.first - run.row, range(run.row, run.row + run.rows)
+    band, plane, places = geometry.bands[index], tile.planes[index], pointer(batch.places, first)
     level, block, stride = band.level, sweep.block, band.stride
-    _gather(geometry, tile, batch, index, max(0, block // 2 - 1), places)
+    _gather(geometry, tile, batch, run, max(0, block // 2 - 1))
 
-    hints = pointer(batch.scratch, SIZES_AT + HINTS_AT)
+    hints = pointer(batch.scratch, SIZES_AT + run.row * SIZES + HINTS_AT)
     hints[0], hints[1], hints[2] = 6 * level, 4 * plane, 16 * band.role
     hints[3] = density(geometry, tile, index)
     hints[4] = density(geometry, tile, band.parent) if band.parent >= 0 else 0
     hints[5], hints[6], hints[7] = 8 * sweep.flag, 8 * lowest_bit(sweep.phases), log_ratio(block, 1)
     shared = _first_lanes(load_wide(hints, 0), 8)
-    for row in range(rows):
+    for row in rows:
         signed, sizes = pointer(batch.scratch, SIGNED_AT + row * SIGNED), pointer(batch.scratch, SIZES_AT + row * SIZES)
         _spread_context(pointer(batch.gathered, row * CONTEXT), plane, signed, sizes)
         centre = signed[CONTEXT + 2 * PATCH_COLUMNS + 3]
@@ -188,7 +190,7 @@ def describe(geometry: Geometry, tile: Tile, batch: Batch, sweep: np.record, ind
         store(sizes, HINTS_AT, shared)
 
     scores, flags = pointer(tile.scores, band.offset), pointer(tile.flags, band.offset)
-    for row in range(rows):
+    for row in rows:
         y, x = unpack_place(places[row])
         signed = pointer(batch.scratch, SIGNED_AT + row * SIGNED)
         hints = pointer(batch.scratch, SIZES_AT + row * SIZES + HINTS_AT)

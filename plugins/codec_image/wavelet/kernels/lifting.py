@@ -18,6 +18,7 @@ from codec.compiled.vector import LANES, Pointer, load, pointer, store
 
 LIFT_BITS = 14
 _FRACTION = (1 << LIFT_BITS) - 1
+_ROWS_AT_A_TIME = 4
 
 
 @inline
@@ -41,21 +42,26 @@ def _add(target: Pointer, first: Pointer, second: Pointer, count: int, factor: i
 
 
 @helper
-def _lift_across(low_row: np.ndarray, high_row: np.ndarray, factors: np.ndarray, sign: int) -> None:
-    """All steps along one row. Edges mirror."""
-    low, high, lows, highs = pointer(low_row, 0), pointer(high_row, 0), len(low_row), len(high_row)
+def _lift_across(quad: np.ndarray, first: int, end: int, highs: int, factors: np.ndarray, sign: int) -> None:
+    """All steps along the picture's rows from `first` to `end`. Edges mirror.
+
+    Each step takes all the rows in turn, since a vector cannot at once be read from where another was just written.
+    """
+    lows = quad.shape[2]
     for turn in range(len(factors) if highs else 0):
         step = turn if sign > 0 else len(factors) - 1 - turn
         factor = factors[step]
-        if step % 2 == 0:
-            _add(high, low, pointer(low, 1), lows - 1, factor, sign)
-            if highs == lows:
-                high[highs - 1] += sign * _scaled(np.int32(2 * low[lows - 1]), factor)
-        else:
-            _add(pointer(low, 1), high, pointer(high, 1), highs - 1, factor, sign)
-            low[0] += sign * _scaled(np.int32(2 * high[0]), factor)
-            if lows > highs:
-                low[highs] += sign * _scaled(np.int32(2 * high[highs - 1]), factor)
+        for y in range(first, end):
+            low, high = pointer(quad[y % 2 * 2, y // 2], 0), pointer(quad[y % 2 * 2 + 1, y // 2], 0)
+            if step % 2 == 0:
+                _add(high, low, pointer(low, 1), lows - 1, factor, sign)
+                if highs == lows:
+                    high[highs - 1] += sign * _scaled(np.int32(2 * low[lows - 1]), factor)
+            else:
+                _add(pointer(low, 1), high, pointer(high, 1), highs - 1, factor, sign)
+                low[0] += sign * _scaled(np.int32(2 * high[0]), factor)
+                if lows > highs:
+                    low[highs] += sign * _scaled(np.int32(2 * high[highs - 1]), factor)
 
 
 @helper
@@ -89,7 +95,8 @@ def split(picture: Int32_2D, quad: Int32_3D, factors: Int64_1D) -> None:
             low[x], high[x] = row[2 * x], row[2 * x + 1]
         if width % 2:
             low[-1] = row[-1]
-        _lift_across(low, high, factors, 1)
+        if y % _ROWS_AT_A_TIME == _ROWS_AT_A_TIME - 1 or y == height - 1:
+            _lift_across(quad, y - y % _ROWS_AT_A_TIME, y + 1, width // 2, factors, 1)
     for side in range(2):
         _lift_down(quad[side], quad[side + 2], height // 2, factors, 1)
 
@@ -102,7 +109,8 @@ def merge(quad: Int32_3D, picture: Int32_2D, factors: Int64_1D) -> None:
         _lift_down(quad[side], quad[side + 2], height // 2, factors, -1)
     for y in range(height):
         row, low, high = picture[y], quad[y % 2 * 2, y // 2], quad[y % 2 * 2 + 1, y // 2, : width // 2]
-        _lift_across(low, high, factors, -1)
+        if y % _ROWS_AT_A_TIME == 0:
+            _lift_across(quad, y, min(y + _ROWS_AT_A_TIME, height), width // 2, factors, -1)
         for x in range(len(high)):
             row[2 * x], row[2 * x + 1] = low[x], high[x]
         if width % 2:

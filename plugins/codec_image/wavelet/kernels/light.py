@@ -37,7 +37,7 @@ from codec_image.wavelet.kernels.features import (
     log_ratio,
     strengths,
 )
-from codec_image.wavelet.kernels.state import WOKEN_COUNT, Batch, Geometry, Rules, Tile, unpack_place
+from codec_image.wavelet.kernels.state import WOKEN_COUNT, Batch, Geometry, Rules, Run, Tile, unpack_place
 
 # A row of inputs is the sizes of nine taps, of which the last is in the parent; the first four again with their signs;
 # hints; and then the guesses, half of them with their signs.
@@ -58,10 +58,9 @@ def light_shapes(hidden: Sequence[int], outputs: int) -> list[tuple[int, int]]:
 
 
 @helper
-def describe_lightly(
-    geometry: Geometry, tile: Tile, batch: Batch, sweep: np.record, index: int, first: int, rows: int
-) -> None:
-    """Write the inputs of up to `CHUNK` decisions in one band, all but the guesses."""
+def describe_lightly(geometry: Geometry, tile: Tile, batch: Batch, sweep: np.record, run: Run) -> None:
+    """Write the inputs, all but the guesses."""
+    index, first, rows = run.band, run.first - run.row, range(run.row, run.row + run.rows)
     band, plane, gathered = geometry.bands[index], tile.planes[index], pointer(batch.gathered, 0)
     taps, middle, block = pointer(geometry.light_taps[index], 0), max(0, sweep.block // 2 - 1), sweep.block
     stride, height, width = band.stride, band.height, band.width
@@ -70,7 +69,7 @@ def describe_lightly(
     patches = pointer(batch.scratch, _PATCHES_AT)
     scores, flags = pointer(tile.scores, band.offset), pointer(tile.flags, band.offset)
     places, members, per_member = pointer(batch.places, first), pointer(batch.notes, first), 2 * lowest_bit(block)
-    for row in range(rows):
+    for row in rows:
         top, left = unpack_place(places[row])
         y, x, target = (
             min(top + middle, height - 1),
@@ -96,7 +95,7 @@ def describe_lightly(
     shared = pointer(gathered, CHUNK * DESCRIBED)
     _share_hints(geometry, tile, sweep, index, pointer(shared, _SHARED_AT))
     hints = load(shared, 0, DESCRIBED)
-    for row in range(rows):
+    for row in rows:
         byte = load(gathered, row * DESCRIBED, DESCRIBED)
         magnitudes, signed = context_features(byte, plane)
         inputs = where(from_mask(-1 << SIGNS_AT, DESCRIBED), signed + NO_SIGN, magnitudes)

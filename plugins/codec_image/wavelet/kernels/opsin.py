@@ -5,9 +5,9 @@ The cones' matrix and their cube root with a bias are the ones that JPEG XL publ
 
 import numpy as np
 
-from codec.compiled import inline, kernel
-from codec.compiled.arguments import Int32_1D, Int64_2D, Uint8_2D, Uint16_2D, Uint16_3D
-from codec.compiled.vector import float_bits
+from codec.compiled import helper, inline, kernel
+from codec.compiled.arguments import Int32_1D, Int64_2D, Uint8_2D, Uint16_1D, Uint16_3D
+from codec.compiled.vector import Pointer, float_bits, pointer, stack
 
 LIGHT_BITS = 23
 """White's light is 1 followed by so many zeros."""
@@ -24,38 +24,65 @@ CUBES = (BLACK + BIAS) ** 3, (WHITE + BIAS) ** 3
 
 _POSITION_BITS = 23 - SEGMENT_BITS
 _DEEPEST, _PUSH = 6, 200  # pixels, and responses for each
+_BLOCK = 3 * 256  # samples
 _CUBE_SHIFT = 20
 _CUBE_SCALE = round((1 << LIGHT_BITS + _CUBE_SHIFT + 30) / (CUBES[1] - CUBES[0]))
 
 
 @inline
-def _follow(curve: np.ndarray, argument: int) -> int:
-    """The bits of a float give a segment and a position in it."""
-    bits = float_bits(argument + 1) - (127 << 23)
-    segment, position = np.uint64(bits >> _POSITION_BITS), bits & (1 << _POSITION_BITS) - 1
-    start, end = curve[segment], curve[segment + np.uint64(1)]
-    return start + ((end - start) * position >> _POSITION_BITS) + (1 << CURVE_BITS - 1) >> CURVE_BITS
-
-
-@inline
 def _cubed(response: int) -> int:
-    root = min(max(np.int64(response), BLACK), WHITE) + BIAS
-    return (root * root * root - CUBES[0] >> _CUBE_SHIFT) * _CUBE_SCALE + (1 << 29) >> 30
+    root = np.int32(min(max(response, BLACK), WHITE) + BIAS)
+    return np.int64(np.int32(np.int64(root) * root * root - CUBES[0] >> _CUBE_SHIFT)) * _CUBE_SCALE + (1 << 29) >> 30
 
 
 @inline
-def _mixed(mix: np.ndarray, row: int, a: int, b: int, c: int) -> int:
-    light = mix[row, 0] * a + mix[row, 1] * b + mix[row, 2] * c + (1 << MIX_BITS - 1) >> MIX_BITS
-    return min(max(light, 0), 1 << LIGHT_BITS)
+def _mixed_bits(factors: tuple[int, int, int], a: int, b: int, c: int) -> int:
+    """The bits of a float give a curve's segment and a position in it."""
+    total = np.int64(a) * np.int32(factors[0]) + np.int64(b) * np.int32(factors[1]) + np.int64(c) * np.int32(factors[2])
+    light = np.int32(total + (1 << MIX_BITS - 1) >> MIX_BITS)
+    return float_bits(min(max(light, 0), 1 << LIGHT_BITS) + 1) - (127 << 23)
+
+
+@helper
+def _mix_and_follow(light: Pointer, mix: np.ndarray, curve: np.ndarray, samples: np.ndarray) -> None:
+    """The loops are apart so that the first can be vectorised."""
+    first, second, third = (
+        (mix[0, 0], mix[0, 1], mix[0, 2]),
+        (mix[1, 0], mix[1, 1], mix[1, 2]),
+        (mix[2, 0], mix[2, 1], mix[2, 2]),
+    )
+    bits, points = stack(np.int32, _BLOCK), pointer(curve, 0)
+    for pixel in range(len(samples) // 3):
+        a, b, c = light[3 * pixel], light[3 * pixel + 1], light[3 * pixel + 2]
+        bits[3 * pixel] = _mixed_bits(first, a, b, c)
+        bits[3 * pixel + 1] = _mixed_bits(second, a, b, c)
+        bits[3 * pixel + 2] = _mixed_bits(third, a, b, c)
+    for at in range(len(samples)):
+        segment, position = bits[at] >> _POSITION_BITS, bits[at] & (1 << _POSITION_BITS) - 1
+        start, end = points[segment], points[segment + 1]
+        samples[at] = start + ((end - start) * position >> _POSITION_BITS) + (1 << CURVE_BITS - 1) >> CURVE_BITS
 
 
 @kernel
-def to_responses(pixels: Uint16_2D, to_light: Int32_1D, mix: Int64_2D, to_response: Int32_1D) -> None:
-    """Change the first three samples of each row in place. `to_light` is a table with an entry for each level."""
-    for pixel in pixels:
-        a, b, c = to_light[pixel[0]], to_light[pixel[1]], to_light[pixel[2]]
-        for cone in range(3):
-            pixel[cone] = _follow(to_response, _mixed(mix, cone, a, b, c))
+def to_responses(samples: Uint16_1D, to_light: Int32_1D, mix: Int64_2D, to_response: Int32_1D) -> None:
+    """Change pixels of three samples in place. `to_light` is a table with an entry for each level."""
+    light = stack(np.int32, _BLOCK)
+    for start in range(0, len(samples), _BLOCK):
+        block = samples[start : start + _BLOCK]
+        for at in range(len(block)):
+            light[at] = to_light[block[at]]
+        _mix_and_follow(light, mix, to_response, block)
+
+
+@kernel
+def to_display(samples: Uint16_1D, mix: Int64_2D, to_level: Int32_1D) -> None:
+    """The inverse of `to_responses`."""
+    light = stack(np.int32, _BLOCK)
+    for start in range(0, len(samples), _BLOCK):
+        block = samples[start : start + _BLOCK]
+        for at in range(len(block)):
+            light[at] = _cubed(block[at])
+        _mix_and_follow(light, mix, to_level, block)
 
 
 @kernel
@@ -79,12 +106,3 @@ def push_ends(pixels: Uint16_3D, depths: Uint8_2D) -> None:
                 pixels[y, x, 0] = pixels[y, x, 1] = pixels[y, x, 2] = (
                     WHITE + push if pixels[y, x, 0] == WHITE else BLACK - push
                 )
-
-
-@kernel
-def to_display(pixels: Uint16_2D, mix: Int64_2D, to_level: Int32_1D) -> None:
-    """The inverse of `to_responses`."""
-    for pixel in pixels:
-        a, b, c = _cubed(pixel[0]), _cubed(pixel[1]), _cubed(pixel[2])
-        for colour in range(3):
-            pixel[colour] = _follow(to_level, _mixed(mix, colour, a, b, c))

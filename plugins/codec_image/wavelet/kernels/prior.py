@@ -13,11 +13,13 @@ from codec.compiled import helper, inline
 from codec.compiled.dense import ACTIVATION_BITS, BYTE_BITS, BYTE_LIMIT, apply_rows
 from codec.compiled.vector import (
     SHORT_LANES,
+    Pointer,
     cast,
     load,
     pointer,
     reinterpret,
     smaller,
+    stack,
     store,
     total,
     with_sign_of,
@@ -37,8 +39,9 @@ from codec_image.wavelet.kernels.features import (
     load_wide,
     strengths,
 )
+from codec_image.wavelet.kernels.habits import OFFSET
 from codec_image.wavelet.kernels.light import describe_lightly, run_light_network
-from codec_image.wavelet.kernels.state import REFINE, Batch, Geometry, Rules, Tile, alphabet
+from codec_image.wavelet.kernels.state import REFINE, Batch, Geometry, Rules, Run, Tile, alphabet
 
 FILTER_LAYER, FIRST_LAYER, GATE_LAYER, LATER_LAYERS = range(4)
 MAX_WIDTH = 128
@@ -50,6 +53,7 @@ OUTPUTS = 16
 LOGIT_SHIFT, LOGIT_LIMIT = 3, 352
 TOTAL = 1 << 16
 
+_TWO_CHUNKS = 2 * CHUNK
 _GUESSES_AT = FEATURE_ROOM
 _LEANS_AT = _GUESSES_AT + CHUNK * FILTERS
 _HIDDEN_AT = _LEANS_AT + CHUNK
@@ -117,27 +121,48 @@ def _run_network(rules: Rules, scratch: np.ndarray, network: int, rows: int) -> 
 
 
 @helper
-def predict(geometry: Geometry, tile: Tile, rules: Rules, batch: Batch, sweep: np.record) -> None:
-    """Write a sweep's frequencies: zero, positive and negative for a new latent, else 0 and 1."""
-    start, output, columns, leans = 0, deciding_output(sweep), alphabet(sweep), pointer(batch.scratch, _LEANS_AT)
+def _write_frequencies(
+    rules: Rules, batch: Batch, sweep: np.record, network: int, decisions: Pointer, rows: int
+) -> None:
+    """Run a network on the rows that are described. `decisions` says which one each row is, and then its habit."""
+    output, columns, leans = deciding_output(sweep), alphabet(sweep), pointer(batch.scratch, _LEANS_AT)
     lightly = rules.layers_per_light_network > 0
-    for index in range(len(geometry.bands)):
-        end, network = batch.ends[index], sweep.networks + geometry.bands[index].network
-        for first in range(start, end, CHUNK):
-            rows = min(CHUNK, end - first)
-            if lightly:
-                describe_lightly(geometry, tile, batch, sweep, index, first, rows)
-                outputs = pointer(batch.scratch, run_light_network(rules, batch.scratch, network, rows))
+    if lightly:
+        outputs = pointer(batch.scratch, run_light_network(rules, batch.scratch, sweep.networks + network, rows))
+    else:
+        outputs = pointer(batch.scratch, _run_network(rules, batch.scratch, sweep.networks + network, rows))
+    for row in range(rows):
+        frequencies = pointer(batch.frequencies, decisions[row] * columns)
+        frequencies[1] = nonzero = _frequency(rules, outputs[row * OUTPUTS + output] + decisions[CHUNK + row])
+        frequencies[0] = TOTAL - nonzero
+        if columns == 3:
+            trust = outputs[row * OUTPUTS + TRUST]
+            sign_logit = trust if lightly else leans[row] * trust >> ACTIVATION_BITS
+            frequencies[1] = positive = max(1, nonzero * _frequency(rules, sign_logit) >> 16)
+            frequencies[2] = nonzero - positive
+
+
+@helper
+def predict(geometry: Geometry, tile: Tile, rules: Rules, batch: Batch, sweep: np.record) -> None:
+    """Write a sweep's frequencies: zero, positive and negative for a new latent, else 0 and 1.
+
+    A coarse band has only a few decisions in a sweep, so the bands of one network share its chunks.
+    """
+    decisions, rows, network = stack(np.int32, _TWO_CHUNKS), 0, 0
+    for index in geometry.by_network:
+        first, end = batch.ends[index - 1] if index else 0, batch.ends[index]
+        while first < end:
+            if rows == CHUNK or (rows and network != geometry.bands[index].network):
+                _write_frequencies(rules, batch, sweep, network, decisions, rows)
+                rows = 0
+            run, network = Run(index, first, min(CHUNK - rows, end - first), rows), geometry.bands[index].network
+            if rules.layers_per_light_network:
+                describe_lightly(geometry, tile, batch, sweep, run)
             else:
-                describe(geometry, tile, batch, sweep, index, first, rows)
-                outputs = pointer(batch.scratch, _run_network(rules, batch.scratch, network, rows))
-            for row in range(rows):
-                frequencies = pointer(batch.frequencies, (first + row) * columns)
-                frequencies[1] = nonzero = _frequency(rules, outputs[row * OUTPUTS + output])
-                frequencies[0] = TOTAL - nonzero
-                if columns == 3:
-                    trust = outputs[row * OUTPUTS + TRUST]
-                    sign_logit = trust if lightly else leans[row] * trust >> ACTIVATION_BITS
-                    frequencies[1] = positive = max(1, nonzero * _frequency(rules, sign_logit) >> 16)
-                    frequencies[2] = nonzero - positive
-        start = end
+                describe(geometry, tile, batch, sweep, run)
+            for offset in range(run.rows):
+                decisions[rows + offset] = first + offset
+                decisions[CHUNK + rows + offset] = tile.habits[index, rules.kinds[batch.turn[0]], OFFSET]
+            first, rows = first + run.rows, rows + run.rows
+    if rows:
+        _write_frequencies(rules, batch, sweep, network, decisions, rows)

@@ -19,7 +19,7 @@ from codec_image.wavelet.kernels.gains import scale_line
 from codec_image.wavelet.kernels.latents import coefficient
 from codec_image.wavelet.kernels.light import DESCRIBED, describe_lightly
 from codec_image.wavelet.kernels.prior import deciding_output
-from codec_image.wavelet.kernels.state import Batch, Geometry, Rules, Tile
+from codec_image.wavelet.kernels.state import Batch, Geometry, Rules, Run, Tile
 
 DECISION = np.dtype(
     [
@@ -45,14 +45,14 @@ def record_decisions(
     for number, decision in enumerate(chosen):
         while decision >= batch.ends[index]:
             index += 1
-        describe(geometry, tile, batch, sweep, index, decision, 1)
+        describe(geometry, tile, batch, sweep, Run(index, decision, 1, 0))
         example = examples[number]
         signed, sizes = example.signed, example.sizes
         for feature in range(SIGNED):
             signed[feature] = batch.scratch[SIGNED_AT + feature]
         for feature in range(FILTERED_AT):
             sizes[feature] = min(batch.scratch[SIZES_AT + feature], 255)
-        describe_lightly(geometry, tile, batch, sweep, index, decision, 1)
+        describe_lightly(geometry, tile, batch, sweep, Run(index, decision, 1, 0))
         store(example.light, 0, reinterpret(load(batch.scratch, 0, SHORT_LANES), np.int8))
         example.turn, example.plane = batch.turn[0], tile.planes[index]
         example.network, example.output = sweep.networks + geometry.bands[index].network, deciding_output(sweep)

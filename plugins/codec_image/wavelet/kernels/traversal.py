@@ -7,6 +7,7 @@ from codec.compiled.arguments import Int64_1D
 from codec.compiled.range_coder import Coders, code_symbols
 from codec.compiled.vector import pointer
 from codec_image.wavelet.kernels.guides import refresh_guides
+from codec_image.wavelet.kernels.habits import learn
 from codec_image.wavelet.kernels.prior import predict
 from codec_image.wavelet.kernels.state import PLANES, Batch, Geometry, Rules, Tile, alphabet
 from codec_image.wavelet.kernels.sweeps import absorb, open_plane, select
@@ -40,16 +41,23 @@ def _code_stage(
     geometry: Geometry, tile: Tile, rules: Rules, batch: Batch, coder: Any, group: int, stage: int, detail: int
 ) -> bool:
     """Whether all of it was there."""
-    for turn in range(rules.likely_sweeps) if stage % 2 else range(rules.likely_sweeps, len(rules.sweeps)):
+    turn, end = (0, rules.likely_sweeps) if stage % 2 else (rules.likely_sweeps, len(rules.sweeps))
+    while turn < end:
         batch.turn[0], sweep = turn, rules.sweeps[turn]
         count = select(geometry, tile, batch, sweep, group, stage // 2)
-        if detail == WITH_PRIOR:
-            predict(geometry, tile, rules, batch, sweep)
-        coded = code_symbols(coder, pointer(batch.frequencies, 0), pointer(batch.symbols, 0), count, alphabet(sweep))
-        absorb(geometry, tile, rules, batch, sweep, coded)
-        for index, band in enumerate(geometry.bands):
-            if band.group == group and tile.planes[index] == stage // 2:
-                tile.waiting[index] = rules.waiting[turn + (coded == count)]
-        if coded < count:
-            return False
-    return True
+        if count:
+            if detail == WITH_PRIOR:
+                predict(geometry, tile, rules, batch, sweep)
+            coded = code_symbols(
+                coder, pointer(batch.frequencies, 0), pointer(batch.symbols, 0), count, alphabet(sweep)
+            )
+            if rules.doubt and detail == WITH_PRIOR and coded == count:
+                learn(tile, rules, batch, sweep)
+            absorb(geometry, tile, rules, batch, sweep, coded)
+            if coded < count:
+                break
+        turn += 1
+    for index, band in enumerate(geometry.bands):
+        if band.group == group and tile.planes[index] == stage // 2:
+            tile.waiting[index] = rules.waiting[turn]
+    return turn == end

@@ -27,7 +27,8 @@ _BLACK = (BLACK + BIAS) / (WHITE + BIAS)
 _PLAIN_WEIGHTS = (1, 0.2, 0.1)
 _STEADYING = 9e-4  # a variance under this hides no error
 _SMALLEST_SIDE = 12
-WEIGHTS = torch.tensor(
+# By scale; for mean unlikeness, and the worst unlikeness, added edges and lost edges; of brightness, blue and red.
+_WEIGHTS = torch.tensor(
     [
         [(0, 0, 0), (7.5, 0, 0), (0, 0, 0), (17, 0, 0)],
         [(0, 0, 0), (6.7, 0, 1.1), (0, 0, 0), (1, 0, 0)],
@@ -36,32 +37,19 @@ WEIGHTS = torch.tensor(
         [(0, 95, 0), (35, 0, 0), (45, 171, 1), (0, 1, 0)],
     ]
 )
-"""By scale; for mean unlikeness, and for the worst unlikeness, added edges and lost edges; of brightness, blue, red."""
-_MOST_EMPHASIS = 6
-import os
-_POWER = float(os.environ.get("POWER", 2))
 
 
 class Errors(NamedTuple):
-    """For every picture of a batch."""
+    """One of each for every picture of a batch."""
 
-    terms: Tensor
-    """Laid out as `WEIGHTS`."""
+    dissimilarity: Tensor
     squared: Tensor
 
-    @property
-    def dissimilarity(self) -> Tensor:
-        return (self.terms * WEIGHTS.to(self.terms.device)).sum((1, 2, 3))
-
     def share_of(self, whole: "Errors") -> Tensor:
-        """The loss of crops, as a share of that of their `whole` pictures, so that every picture and size counts alike.
-
-        A picture's worst places lie in few of its crops, so those count for more.
-        """
-        emphasis = (self.terms.detach() / (whole.terms + 1e-9)).pow(_POWER).clamp(max=_MOST_EMPHASIS)
-        emphasis[:, :, 0] = 1
-        dissimilarity = self._replace(terms=self.terms * emphasis).dissimilarity
-        return dissimilarity / (whole.dissimilarity + 0.2) + PLAIN_SHARE / 2 * self.squared / (whole.squared + 1e-6)
+        """The loss of crops, as a share of that of their `whole` pictures, so that every picture and size counts alike."""
+        return self.dissimilarity / (whole.dissimilarity + 0.2) + PLAIN_SHARE / 2 * self.squared / (
+            whole.squared + 1e-6
+        )
 
 
 def to_responses(colour: ColourTransform) -> tuple[np.ndarray, np.ndarray]:
@@ -85,15 +73,15 @@ def errors(original: Tensor, decoded: Tensor, first_scale: int = 0) -> Errors:
     if not first_scale:  # a low-pass picture overshoots by rights
         pair = pair.clamp(_BLACK, 1)
     squared = mixed(to_judged, pair[1] - pair[0]).square().mean((2, 3)) @ original.new_tensor(_PLAIN_WEIGHTS)
-    terms, light = original.new_zeros(len(original), *WEIGHTS.shape), pair * pair * pair
-    for scale in range(first_scale, len(WEIGHTS)):
-        used = WEIGHTS[scale].any(0).to(original.device)
-        terms[:, scale, :, used] = _terms(*mixed(to_judged[used], pair))
+    total, light = original.new_zeros(len(original)), pair * pair * pair
+    for weights in _WEIGHTS[first_scale:].to(original.device):
+        used = weights.any(0)
+        total = total + torch.einsum("ptc,tc->p", _terms(*mixed(to_judged[used], pair)), weights[:, used])
         if min(light.shape[-2:]) < 2 * _SMALLEST_SIDE:
             break
         light = functional.avg_pool2d(light.flatten(0, 1), 2).unflatten(0, (2, -1))
         pair = (light.clamp(min=1e-3).log() / 3).exp()
-    return Errors(terms, squared)
+    return Errors(total, squared)
 
 
 def _terms(original: Tensor, decoded: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ from codec_image.wavelet.side import colour_class
 from codec_image.wavelet.synthesis import synthesise
 from codec_image.wavelet.training.examples import draw_cuts, draw_latents, draw_picture
 from codec_image.wavelet.training.networks import SynthesisNetwork
-from codec_image.wavelet.training.perception import WEIGHTS, Errors, errors, merged, mixed, to_responses
+from codec_image.wavelet.training.perception import Errors, errors, merged, mixed, to_responses
 from codec_image.wavelet.training.pool import Pool
 from codec_image.wavelet.weights import Weights
 
@@ -54,7 +54,7 @@ class Synthesis:
     """Each level learns by itself, from what the coarser ones give. This one lowers squared error."""
 
     steps_a_picture = 24
-    _crops_a_batch: Sequence[int] = (12, 6, 2, 1)
+    _crops_a_batch: Sequence[int] = (12, 6, 2)
     _example = np.dtype(_PLAIN_FIELDS)
 
     def __init__(self, levels: dict[int, SynthesisNetwork]) -> None:
@@ -103,16 +103,15 @@ class Synthesis:
 class PerceptualSynthesis(Synthesis):
     """A level is judged by how the low-pass picture that it gives looks beside the true one."""
 
-    steps_a_picture = 16
-    _crops_a_batch = (5, 7, 4, 2)
+    steps_a_picture = 20
+    _crops_a_batch = (10, 6, 3)
     _example = np.dtype(
         [
             *_PLAIN_FIELDS,
             _of_each_place("units", np.float16, 12),  # what a correction of 1 adds to a component, over 65,535
             _of_each_place("original", np.float32, 12),  # the responses of each cone in its 2x2 pixels
             ("matrix", np.float32, (3, 3)),
-            ("terms", np.float32, WEIGHTS.shape),  # the errors of the whole picture
-            ("squared", np.float32),
+            ("whole", np.float32, (2,)),  # the errors of the whole picture
         ]
     )
 
@@ -135,14 +134,14 @@ class PerceptualSynthesis(Synthesis):
             places = {"units": units / (65535 * gain), "original": pixels}
             yield (
                 {name: values.reshape(height, width, 12) for name, values in places.items()},
-                {"weight": 1, "matrix": 65535 * matrix, "terms": whole.terms[0], "squared": whole.squared[0]},
+                {"weight": 1, "matrix": 65535 * matrix, "whole": torch.cat(whole)},
             )
 
     def _losses(self, level: int, missed: torch.Tensor, batch: Mapping[str, torch.Tensor]) -> torch.Tensor:
         quads = (missed[..., :12] * batch["units"]).permute(0, 3, 1, 2).unflatten(1, (3, 4))
         error = mixed(batch["matrix"], merged(quads, self._lifting))
         original = nn.functional.pixel_shuffle(batch["original"].permute(0, 3, 1, 2), 2)
-        return errors(original, original + error, level - 1).share_of(Errors(batch["terms"], batch["squared"]))
+        return errors(original, original + error, level - 1).share_of(Errors(*batch["whole"].T))
 
 
 def _recorded(inputs: enhance.Level, truth: np.ndarray) -> dict[str, np.ndarray]:

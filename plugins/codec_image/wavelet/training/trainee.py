@@ -23,7 +23,7 @@ from codec_image.wavelet.weights import PERCEPTUAL, Weights
 
 PRIOR_HIDDEN, LIGHT_HIDDEN = (32, 32), (32,)
 SYNTHESIS_HIDDEN = {1: (32,) * 5, 2: (48,) * 5, 3: (48,) * 4}
-EYE_SYNTHESIS_HIDDEN = {1: (32,) * 4, 2: (48,) * 5, 3: (48,) * 4, 4: (48,) * 4}
+EYE_SYNTHESIS_HIDDEN = {1: (32,) * 4, 2: (48,) * 5, 3: (48,) * 4}
 
 _PARTS = {
     **{name: [name] for name in ("prior", "synthesis", "ending", "gains")},
