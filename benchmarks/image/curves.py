@@ -1,5 +1,8 @@
 """Rate-distortion curves of single pictures, and the BD-rate between two of them."""
 
+import subprocess
+import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -21,15 +24,26 @@ Point = dict[str, float]
 Curve = Sequence[tuple[float, float]]
 """Pairs of bits a pixel and quality."""
 
+_DECODE_CUTS = """
+import sys, numpy, codec
+stream, decoder, fed = sys.stdin.buffer.read(), codec.Decoder(weights=sys.argv[1] or None), 0
+for size in map(int, sys.argv[2:]):
+    decoder.feed(stream[fed:size])
+    numpy.save(sys.stdout.buffer, decoder.picture("numpy"))
+    fed = size
+"""
+
 
 def cuts(stream: bytes, sizes: Iterable[int], weights: Path | None = None) -> Iterator[tuple[int, np.ndarray]]:
-    """The size and the picture of one stream, sliced as plain bytes. Nothing is shared with the encoder."""
+    """The size and the picture of one stream, sliced as plain bytes and decoded by a new process."""
     header_size = codec.inspect(stream).header_size
-    decoder, fed = codec.Decoder(weights=weights), 0
-    for size in sorted({min(size, len(stream)) for size in sizes if size >= header_size}):
-        decoder.feed(stream[fed:size])
-        fed = size
-        yield size, decoder.picture("numpy")
+    sizes = sorted({min(size, len(stream)) for size in sizes if size >= header_size})
+    command = [sys.executable, "-c", _DECODE_CUTS, str(weights or ""), *map(str, sizes)]
+    with tempfile.TemporaryFile() as pictures:
+        subprocess.run(command, input=stream, stdout=pictures, check=True)
+        pictures.seek(0)
+        for size in sizes:
+            yield size, np.load(pictures)
 
 
 def slices(

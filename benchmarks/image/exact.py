@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 import codec
+from benchmarks.image.curves import cuts
 from benchmarks.image.study import Study, argument_parser
 from benchmarks.timing import cpu_seconds, medians
 from codec.support.threads import THREADS_VARIABLE
@@ -34,7 +35,8 @@ def whole(pixels: np.ndarray, model: dict[str, Any]) -> Row:
         return codec.decode(stream, weights=model["weights"], output="numpy")
 
     stream, file = codec.encode(pixels, **model), peer()
-    if not np.array_equal(decode(), pixels):
+    ((_, decoded),) = cuts(stream, [len(stream)], model["weights"])
+    if not np.array_equal(decoded, pixels):
         raise SystemExit("the whole stream is not the original")
     return {
         "size": len(stream) / len(file),
@@ -109,13 +111,13 @@ def main() -> None:
             ratios[quality].append(ratio)
         losses.append(outliers(pixels, study.model))
         changes.append(alpha_changes(pixels, study.model))
-    cuts = {
+    fine = {
         f"{quality} dB": {"median": median(found), "highest": max(found), "pictures": len(found)}
         for quality, found in ratios.items()
         if found
     }
     study.report("uncut, against lossless JPEG XL", spreads(wholes))
-    study.report("bytes against the weights image-1", cuts)
+    study.report("bytes against the weights image-1", fine)
     study.report(f"dB that other samples lose at k={K}", spreads(losses))
     study.report(f"% of clear and opaque pixels that change at k={K}", spreads(changes))
     study.save()

@@ -27,14 +27,23 @@ def ms_ssim(original: np.ndarray, decoded: np.ndarray) -> float:
 
 
 def ssimulacra2(original: np.ndarray, decoded: np.ndarray) -> float:
-    """The score of libjxl's own tool."""
-    if not shutil.which("ssimulacra2"):
-        raise SystemExit("libjxl's ssimulacra2 is not on the PATH; Debian 13 has it in libjxl-devtools")
+    return float(_judged_by("ssimulacra2", original, decoded))
+
+
+def butteraugli(original: np.ndarray, decoded: np.ndarray) -> float:
+    """Its 3-norm, negated."""
+    return -float(_judged_by("butteraugli_main", original, decoded).split("3-norm:")[1])
+
+
+def _judged_by(tool: str, original: np.ndarray, decoded: np.ndarray) -> str:
+    """What one of libjxl's own tools prints."""
+    if not shutil.which(tool):
+        raise SystemExit(f"libjxl's {tool} is not on the PATH; Debian 13 has it in libjxl-devtools")
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, "original.ppm"), Path(folder, "decoded.ppm")]
         for path, pixels in zip(paths, (original, decoded), strict=True):
             Image.fromarray(pixels).save(path)
-        return float(subprocess.check_output(["ssimulacra2", *paths]))
+        return subprocess.run([tool, *paths], capture_output=True, text=True, check=True).stdout
 
 
-MEASURES = {"psnr": psnr, "ms_ssim": ms_ssim, "ssimulacra2": ssimulacra2}
+MEASURES = {"psnr": psnr, "ms_ssim": ms_ssim, "ssimulacra2": ssimulacra2, "butteraugli": butteraugli}

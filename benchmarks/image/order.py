@@ -1,7 +1,8 @@
 """What ranking each picture's channels is worth: `python -m benchmarks.image.order FOLDER`.
 
 The Shapley order meets random orders that respect precedence, and the best single order that a search finds for these
-very pictures, with their true channel sizes in hand. Every order is really coded, sliced and decoded.
+very pictures, with their true channel sizes in hand. Every order is really coded, sliced and decoded. It is judged by
+PSNR, by SSIMULACRA2 with `--metric perceptual`, and by the PSNR inside the mask with `--mask`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,11 +14,14 @@ import numpy as np
 import codec
 from benchmarks.charts import GREY, OURS, chart, draw
 from benchmarks.image.curves import PSNR_RANGE, RATES, Point, points, slices
+from benchmarks.image.importance import disc
+from benchmarks.image.measures import MEASURES
+from benchmarks.image.perceptual import JUDGE, SCORES
 from benchmarks.image.peers import ANCHOR, PEER_COLOURS
 from benchmarks.image.study import Study, argument_parser
 from codec.encoding import Ranked, analyse, write_stream
 from codec.model import Precedence
-from codec.pictures.quality import mse
+from codec.pictures.quality import mse, psnr
 from codec.shapley.precedence import PartialOrder
 from codec.targets import Target
 
@@ -99,15 +103,30 @@ def plot(study: Study) -> None:
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--random", type=int, default=3, metavar="N", help="random orders for each picture")
+    parser.add_argument("--metric", default="mse", choices=("mse", "perceptual"))
+    parser.add_argument("--mask", action="store_true", help="a disc over a tenth of each picture matters most")
     arguments = parser.parse_args()
-    study, random = Study("order", arguments), np.random.default_rng(0)
+    title = "-".join(["order", *[arguments.metric] * (arguments.metric != "mse"), *["mask"] * arguments.mask])
+    study, random = Study(title, arguments), np.random.default_rng(0)
+    judge, span = ("psnr", PSNR_RANGE) if arguments.metric == "mse" else (JUDGE, SCORES)
+
+    def rank(pixels: np.ndarray) -> Ranked:
+        mask = disc(pixels.shape) if arguments.mask else None
+        return analyse(pixels, metric=arguments.metric, importance=mask, **study.model)
 
     def record(name: str, picture: str, pixels: np.ndarray, stream: bytes) -> None:
-        study.add(name, picture, points(pixels, slices(stream, RATES, arguments.weights), ["psnr"]))
+        decoded = list(slices(stream, RATES, arguments.weights))
+        if arguments.mask and judge == "psnr":
+            inside = disc(pixels.shape)
+            scores = [psnr(pixels[inside][None], each[inside][None]) for _, each in decoded]
+        else:
+            scores = [MEASURES[judge](pixels, each) for _, each in decoded]
+        sizes = points(pixels, decoded, [])
+        study.add(name, picture, [size | {judge: score} for size, score in zip(sizes, scores, strict=True)])
 
     forecasts = []
     for picture, pixels in study.pictures():
-        ranked = analyse(pixels, **study.model)
+        ranked = rank(pixels)
         stream = coded(ranked, ranked.order, Target())
         record(SHAPLEY, picture, pixels, stream)
         whole = codec.decode(stream, weights=arguments.weights, output="numpy")
@@ -115,15 +134,16 @@ def main() -> None:
     precedence = ranked.latents.precedence
     single, valid = best_single_order(forecasts, precedence), PartialOrder(len(ranked.values), precedence)
     for picture, pixels in study.pictures():
-        ranked, drawn = analyse(pixels, **study.model), valid.draw(arguments.random, random)[:, 0].argsort().tolist()
+        ranked, drawn = rank(pixels), valid.draw(arguments.random, random)[:, 0].argsort().tolist()
         orders = {SINGLE: single} | {f"{RANDOM} {number}": order for number, order in enumerate(drawn, 1)}
         for name, order in orders.items():
             record(name, picture, pixels, coded(ranked, order, Target(bpp=RATES[-1])))
-    rivals = {name: study.bd_rates(SHAPLEY, name, "psnr", PSNR_RANGE) for name in study.points if name != SHAPLEY}
+    rivals = {name: study.bd_rates(SHAPLEY, name, judge, span) for name in study.points if name != SHAPLEY}
     study.compare(f"BD-rate of the {SHAPLEY} against, %", rivals)
     study.summary[SINGLE] = " ".join(map(str, single))
     study.save()
-    plot(study)
+    if title == "order":
+        plot(study)
 
 
 if __name__ == "__main__":

@@ -26,12 +26,21 @@ def ratios(pixels: np.ndarray, files: list[Path]) -> dict[str, dict[str, float]]
     encode = cpu_seconds(partial(avif.encode, pixels, avif.typical), runs=1)
     decode = cpu_seconds(partial(avif.decode, avif.file(pixels, avif.typical)), runs=3)
     rows = {ANCHOR: {"encode ms": 1000 * encode, "decode ms": 1000 * decode}}
-    for path in files:
-        stream = codec.encode(pixels, k=K, weights=path)
-        rows[path.stem] = {
-            "encode": cpu_seconds(partial(codec.encode, pixels, k=K, weights=path)) / encode,
-            "decode": cpu_seconds(partial(codec.decode, stream, weights=path, output="numpy"), runs=3) / decode,
+
+    def times(path: Path, **options: object) -> dict[str, float]:
+        stream = codec.encode(pixels, weights=path, **options)
+        return {
+            "encode": cpu_seconds(partial(codec.encode, pixels, weights=path, **options)),
+            "decode": cpu_seconds(partial(codec.decode, stream, weights=path, output="numpy"), runs=3),
         }
+
+    for path in files:
+        ours = times(path, k=K)
+        rows[path.stem] = {"encode": ours["encode"] / encode, "decode": ours["decode"] / decode}
+    for_the_eye = {"k": K}, {"max_bytes": len(codec.encode(pixels, k=K, weights=files[0]))}
+    for name, target in zip((f"k={K}", "equal bytes"), for_the_eye, strict=True):
+        plain, perceptual = (times(files[0], metric=metric, **target) for metric in ("mse", "perceptual"))
+        rows[f"perceptual against mse, {name}"] = {step: perceptual[step] / plain[step] for step in plain}
     return rows
 
 

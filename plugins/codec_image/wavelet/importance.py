@@ -6,8 +6,8 @@ import numpy as np
 
 from codec_image.wavelet.gains import CELL_BITS
 
-_OCTAVES = 2.25  # between what matters most and what matters least
-_FALL = 0.75  # octaves a cell, at most, so that quality has no edge
+_OCTAVES = 3.25  # between what matters most and what matters least
+_FALL = 1.25  # octaves a cell, at most, so that quality has no edge
 _CELLS_A_SIDE_BITS = 5
 
 

@@ -10,7 +10,7 @@ from codec.compiled.range_coder import MOST_TOTAL, Coders, code_symbols
 from codec.compiled.vector import log2_fixed, pointer, stack
 
 FACTOR_BITS = 16
-MOST_QUARTERS = 12
+MOST_QUARTERS = 16
 """A cell's gain lies within so many quarter octaves of 1."""
 LOG_BITS = 4
 

@@ -26,9 +26,9 @@ from codec_image.wavelet.weights import LEVELS, Weights
 _HIDDEN = (32, 32)
 _SIDE = 2 << LEVELS
 _FIRST_BANDS = (
-    (-0.4, -0.2, 0.9, 1.5, 1.9, 1.9, 1.5, 1.5),
-    (-0.6, -0.8, 0.0, 0.7, 1.5, 1.7, 1.6, 1.2),
-    (-0.5, -2.8, -0.8, -0.3, -0.3, -0.5, -1.0, -1.0),
+    (-0.4, 0.2, 1.1, 1.5, 1.8, 1.8, 1.5, 0.6),
+    (-0.5, -0.5, 0.1, 0.7, 1.4, 1.5, 1.6, 0.9),
+    (-0.3, -1.7, -0.5, 0.0, 0.2, 0.2, 0.0, -0.5),
 )
 _ANCHOR = 1.45  # octaves for brightness at levels 2 to 4, where the last lossy channel leaves nothing to see
 _FINEST_STEP = 2.5 / 255

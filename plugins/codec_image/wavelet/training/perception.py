@@ -1,8 +1,8 @@
 """How unlike two pictures look: the loss of everything that is trained for the eye.
 
 It compares local means, contrast and structure at five scales, as SSIM does, and punishes an edge that the original
-lacks. Its terms and their weights follow SSIMULACRA2's. That metric ignores fine colour and nearly ignores fine
-brightness, so a share of plain squared error is added.
+lacks. Its terms and most of their weights follow SSIMULACRA2's. That metric lets skies drift towards red or green, so red
+has more weight here. It also ignores fine colour, so a share of plain squared error is added.
 """
 
 from functools import cache
@@ -24,7 +24,7 @@ PLAIN_SHARE = 0.1
 
 _TO_JUDGED = torch.tensor(OPPONENT * [[1], [1], [7 / 8]], dtype=torch.float32)  # brightness, blue and red
 _BLACK = (BLACK + BIAS) / (WHITE + BIAS)
-_PLAIN_WEIGHTS = (1, 0.2, 0.1)
+_PLAIN_WEIGHTS = (1, 0.2, 0.25)
 _STEADYING = 9e-4  # a variance under this hides no error
 _SMALLEST_SIDE = 12
 # By scale; for mean unlikeness, and the worst unlikeness, added edges and lost edges; of brightness, blue and red.
@@ -32,9 +32,9 @@ _WEIGHTS = torch.tensor(
     [
         [(0, 0, 0), (7.5, 0, 0), (0, 0, 0), (17, 0, 0)],
         [(0, 0, 0), (6.7, 0, 1.1), (0, 0, 0), (1, 0, 0)],
-        [(225, 0, 0), (19, 0, 1.8), (0, 0, 11), (0, 0, 0)],
-        [(176, 0, 0), (24, 8.8, 1.9), (0, 23, 11), (0, 0, 0)],
-        [(0, 95, 0), (35, 0, 0), (45, 171, 1), (0, 1, 0)],
+        [(225, 0, 5), (19, 0, 1.8), (0, 0, 11), (0, 0, 0)],
+        [(176, 0, 7), (24, 8.8, 1.9), (0, 23, 11), (0, 0, 0)],
+        [(0, 95, 10), (35, 0, 0), (45, 171, 1), (0, 1, 0)],
     ]
 )
 
