@@ -37,6 +37,9 @@ Metric = str | Callable[[Any, Any], float]
 Precedence = Sequence[tuple[int, int]]
 """Pairs (earlier, later): channel `later` means nothing until channel `earlier` is known."""
 
+Corners = tuple[int, int, int, int]
+"""Left, top, right and bottom."""
+
 _BYTES_PER_SAMPLE = 16  # assumed of a model that gives no estimate
 
 
@@ -68,7 +71,7 @@ class View(NamedTuple):
     reduce: int = 1
 
     @property
-    def box(self) -> tuple[int, int, int, int]:
+    def box(self) -> Corners:
         return self[:4]
 
     @property

@@ -32,7 +32,8 @@ def streams(model: str) -> list[bytes]:
     holes[::9, ::7, 0] = 1e9 * (1 + np.arange(8) % 4)
     cut_out = np.dstack([photo, (grey.clip(100, 151) - 100) * 5])
     sources += [holes, cut_out, cut_out.astype(np.float16) / 255, cut_out.astype(np.int64) << 40]
-    return [*(codec.encode(source) for source in sources), *lossy[:3]]
+    with_gains = [codec.encode(cut_out, metric=metric, importance=grey) for metric in ("mse", "perceptual")]
+    return [*(codec.encode(source) for source in sources), *with_gains, *lossy[:3]]
 
 
 def lp_files() -> list[bytes]:

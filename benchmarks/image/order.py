@@ -16,8 +16,8 @@ from benchmarks.charts import GREY, OURS, chart, draw
 from benchmarks.image.curves import PSNR_RANGE, RATES, Point, points, slices
 from benchmarks.image.importance import disc
 from benchmarks.image.measures import MEASURES
-from benchmarks.image.perceptual import JUDGE, SCORES
 from benchmarks.image.peers import ANCHOR, PEER_COLOURS
+from benchmarks.image.perceptual import JUDGE, SCORES
 from benchmarks.image.study import Study, argument_parser
 from codec.encoding import Ranked, analyse, write_stream
 from codec.model import Precedence

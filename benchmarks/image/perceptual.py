@@ -1,7 +1,7 @@
 """Bytes for equal quality to the eye, beside JPEG XL and AVIF: `python -m benchmarks.image.perceptual FOLDER`.
 
-The judges are libjxl's own `ssimulacra2` and `butteraugli_main`, which must be on the PATH. The weights were fitted to a
-likeness of the first, and never to the second.
+The judges are libjxl's own `ssimulacra2` and `butteraugli_main`, which must be on the PATH. The weights were fitted to
+a likeness of the first, and never to the second.
 """
 
 import math

@@ -82,7 +82,7 @@ class Operation(ABC):
         return False
 
     def recipe(self, digest: Callable[[IO[bytes]], str]) -> list[Any]:
-        """All that decides a product, besides its source. A file among the options counts by its `digest`, wherever it lies."""
+        """All that decides a product, besides its source. An option's file counts by its `digest`, not by its path."""
         options = dict(self.options)
         for name in filter(options.get, ("weights", "importance")):
             with local(options[name]).open() as file:

@@ -50,8 +50,9 @@ def call_in_node(folder, kernel, *arguments):
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="Node.js is not installed")
-def test_a_cut_stream_decodes_to_the_same_pixels(photo, tmp_path, monkeypatch):
-    stream = codec.encode(photo[:61, :75])[:1500]
+@pytest.mark.parametrize("metric", ["mse", "perceptual"])
+def test_a_cut_stream_decodes_to_the_same_pixels(photo, metric, tmp_path, monkeypatch):
+    stream = codec.encode(photo[:61, :75], metric=metric)[:1500]
     expected = codec.decode(stream, output="numpy")
     monkeypatch.setenv("CODEC_THREADS", "1")
     monkeypatch.setattr(Kernel, "__call__", lambda *call: call_in_node(tmp_path, *call))

@@ -19,6 +19,7 @@ PHOTOGRAPHS = {
     "image-tiles-cut": np.tile(data.camera()[120:165], 2)[:, :701],
     "image-2-cut": data.astronaut()[70:165, 170:273],
     "image-2-fast-cut": data.coffee()[100:160, 200:290],
+    "image-2-perceptual-cut": data.astronaut()[70:165, 170:273],
 }
 
 

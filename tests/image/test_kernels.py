@@ -54,7 +54,7 @@ def test_the_wavelet_is_undone_exactly(weights, seed, height, width):
 @given(seeds, st.integers(1, 4), st.integers(1, 256))
 def test_the_colour_transform_loses_nothing_of_8_bits(seed, components, levels):
     pixels = np.random.default_rng(seed).integers(0, levels, (9, 7, components), np.uint8)
-    colour = ColourTransform.fit(pixels)
+    colour, _ = ColourTransform.fit(pixels)
     planes = np.stack([colour.component(pixels, index) for index in range(components)])
     composed = np.empty_like(pixels[2:, 1:])
     colour.compose(planes, 2, 1, composed)
@@ -63,7 +63,7 @@ def test_the_colour_transform_loses_nothing_of_8_bits(seed, components, levels):
 
 def test_a_tinted_grey_picture_lies_on_the_first_axis(photo):
     tinted = np.rint(photo[..., 1:2] * [1, 0.7, 0.3]).astype(np.uint8)
-    colour = ColourTransform.fit(tinted)
+    colour, _ = ColourTransform.fit(tinted)
     first, *others = (colour.component(tinted, index).std() for index in range(3))
     assert max(others) < first / 100
 

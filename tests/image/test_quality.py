@@ -46,9 +46,9 @@ def test_the_learned_synthesis_improves_on_the_plain_one(weights, tmp_path, name
     assert learned > linear + 0.3
 
 
-def test_the_eye_wants_the_finest_level_later(weights, photo):
-    finest = np.flatnonzero(weights.channels[:, 0] == weights.groups[0, 1])
-    plain, perceptual = (np.argsort(analyse(photo, metric=metric).order)[finest] for metric in ("mse", "perceptual"))
+def test_without_gains_the_eye_wants_the_finest_level_later(weights, photo):
+    finest, heights = np.flatnonzero(weights.channels[:, 0] == weights.groups[0, 1]), photo[..., 1] * np.float32(0.37)
+    plain, perceptual = (np.argsort(analyse(heights, metric=metric).order)[finest] for metric in ("mse", "perceptual"))
     assert (perceptual >= plain).all()
     assert perceptual.mean() > plain.mean() + 1
 

@@ -33,6 +33,7 @@ def files(tmp_path, photo, stream):
         ("-k 9", {"k": 9}),
         ("--max-bytes 999", {"max_bytes": 999}),
         ("--bpp 0.5 --metric perceptual", {"bpp": 0.5, "metric": "perceptual"}),
+        ("-k 9 --importance photo.png", {"k": 9, "importance": "photo.png"}),
         ("--psnr 30", {"psnr": 30}),
     ],
 )

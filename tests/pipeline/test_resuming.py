@@ -61,6 +61,13 @@ def test_a_changed_source_or_target_makes_an_output_stale(batch, command):
     assert result.status == 1 and result.err.count("stale: the target, options or weights have changed") == 2
 
 
+def test_a_mask_counts_by_its_contents(batch, photo):
+    Path("in/a.png").write_bytes(saved(photo[:32, :32], "PNG"))
+    for rows, status in ((slice(0, 32), 0), (slice(0, 32), 0), (slice(32, 64), 1)):
+        Path("mask.png").write_bytes(saved(photo[rows, :32, 0], "PNG"))
+        assert batch("encode in -o out --importance mask.png").status == status
+
+
 def test_weights_count_by_their_contents(batch, photo):
     Path("in/a.png").write_bytes(saved(photo[:32, :32], "PNG"))
     bundled = model_class("image").bundled_weights[0]

@@ -8,14 +8,12 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from codec.model import Coder, Latents, Precedence, View
+from codec.model import Coder, Corners, Latents, Precedence, View
 from codec.pictures.ranges import TOP
 from codec_image.ending.latents import FRACTION_BITS, LAYERS, Ending
 from codec_image.exact.pins import Pins, area_in
 from codec_image.exact.scale import look_up
 from codec_image.exact.side import Side
-
-Corners = tuple[int, int, int, int]
 
 
 class Lossy(Protocol):

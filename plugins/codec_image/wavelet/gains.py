@@ -33,7 +33,7 @@ class Gains:
     """Signed eighths of an octave, by role and level."""
     cell_bits: int = 0
     cells: np.ndarray | None = None
-    """The map, in quarter octaves, as two layers that add up: masking, which is for brightness alone, and importance."""
+    """The map in quarter octaves, as two layers that add up: masking, for brightness alone, and importance."""
 
     def to_bytes(self) -> bytes:
         if self.cells is None:

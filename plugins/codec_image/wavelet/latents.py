@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from codec.entropy import Echo
-from codec.model import Coder, Latents, View
+from codec.model import Coder, Corners, Latents, View
 from codec.support.threads import parallel_map
 from codec_image.wavelet.analysis import analyse
 from codec_image.wavelet.kernels.latents import start
@@ -16,7 +16,7 @@ from codec_image.wavelet.side import Side
 from codec_image.wavelet.synthesis import render
 from codec_image.wavelet.tile import TileLatents
 from codec_image.wavelet.weights import Weights
-from codec_image.wavelet.windows import Corners, Plan, groups_from, held_levels, plans_for, tile_boxes
+from codec_image.wavelet.windows import Plan, groups_from, held_levels, plans_for, tile_boxes
 
 
 class ImageLatents(Latents):

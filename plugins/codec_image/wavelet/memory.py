@@ -3,13 +3,13 @@
 import math
 
 from codec.header import Header
-from codec.model import View
+from codec.model import Corners, View
 from codec.support.threads import thread_count
 from codec_image.ending import latents as ending
 from codec_image.ending.kernels.causal import BLOCK, MARGIN
 from codec_image.wavelet.geometry import level_sizes
 from codec_image.wavelet.weights import Weights
-from codec_image.wavelet.windows import Corners, held_levels, plans_for, tile_boxes
+from codec_image.wavelet.windows import held_levels, plans_for, tile_boxes
 
 _PER_SAMPLE = 13  # the latents with their contexts, and one level of the transform
 _PER_PIXEL = 14  # the picture on its way in or out, which may pass through floats

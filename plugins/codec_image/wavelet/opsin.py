@@ -14,7 +14,6 @@ from codec_image.wavelet.kernels.opsin import (
     CUBES,
     CURVE_BITS,
     LIGHT_BITS,
-    MIX_BITS,
     SEGMENT_BITS,
     WHITE,
     push_ends,
@@ -37,7 +36,7 @@ _STRIP = 128  # rows
 
 @dataclass(frozen=True)
 class Opsin(ColourTransform):
-    """`axes` is three signed slopes: of blue on brightness, and of red on each of those. What they predict is left out."""
+    """`axes` is three signed slopes: of blue on brightness, and of red on both. What they predict is left out."""
 
     AXIS_BYTES: ClassVar[int] = 3
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codec.errors import LimitError
-from codec.model import View
+from codec.model import Corners, View
 from codec_image.wavelet.geometry import Box, level_sizes, tiles
 from codec_image.wavelet.weights import LEVELS, Weights
 
@@ -19,9 +19,6 @@ _ERROR_PER_BIN = 0.35  # the root mean square of what is unknown, with a dead zo
 _PASSED = 0.35  # so much of the details that are just too fine for a reduced picture gets through its filter
 _INVISIBLE = 0.7  # levels of the result; the filter differs from a full decode's by about as much
 _PLANS_KEPT = 16  # one decode asks for its plan several times
-
-Corners = tuple[int, int, int, int]
-"""Left, top, right and bottom."""
 
 
 class Window(NamedTuple):

@@ -65,7 +65,8 @@ def draw_latents(weights: Weights, pixels: np.ndarray, random: np.random.Generat
     if random.random() > _SHARE_MASKED:
         return ImageLatents.of(weights, pixels)
     mask = np.zeros(pixels.shape[:2], np.float32)
-    mask[tuple(slice(*sorted(random.integers(side, size=2))) for side in mask.shape)] = 1
+    (top, left), (bottom, right) = np.sort(random.integers(pixels.shape[:2], size=(2, 2)), axis=0)
+    mask[top:bottom, left:right] = 1
     return ImageLatents.of(weights, pixels, mask)
 
 

@@ -1,8 +1,8 @@
 """How unlike two pictures look: the loss of everything that is trained for the eye.
 
 It compares local means, contrast and structure at five scales, as SSIM does, and punishes an edge that the original
-lacks. Its terms and most of their weights follow SSIMULACRA2's. That metric lets skies drift towards red or green, so red
-has more weight here. It also ignores fine colour, so a share of plain squared error is added.
+lacks. Its terms and most of their weights follow SSIMULACRA2's. That metric lets skies drift towards red or green,
+so red has more weight here. It also ignores fine colour, so a share of plain squared error is added.
 """
 
 from functools import cache
@@ -46,10 +46,9 @@ class Errors(NamedTuple):
     squared: Tensor
 
     def share_of(self, whole: "Errors") -> Tensor:
-        """The loss of crops, as a share of that of their `whole` pictures, so that every picture and size counts alike."""
-        return self.dissimilarity / (whole.dissimilarity + 0.2) + PLAIN_SHARE / 2 * self.squared / (
-            whole.squared + 1e-6
-        )
+        """The loss of crops as a share of their `whole` pictures', so that every picture and size counts alike."""
+        plain = self.squared / (whole.squared + 1e-6)
+        return self.dissimilarity / (whole.dissimilarity + 0.2) + PLAIN_SHARE / 2 * plain
 
 
 def to_responses(colour: ColourTransform) -> tuple[np.ndarray, np.ndarray]:

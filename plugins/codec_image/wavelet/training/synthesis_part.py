@@ -122,7 +122,8 @@ class PerceptualSynthesis(Synthesis):
             changes = np.einsum("ij,jyx->iyx", matrix[:, : len(components)], components.astype(np.float32))
             return changes + offsets[:, None, None]
 
-        whole = errors(*(torch.from_numpy(responses(each))[None] for each in (cut.lowpasses[0], cut.decoded)))
+        original, decoded = (torch.from_numpy(responses(each))[None] for each in (cut.lowpasses[0], cut.decoded))
+        whole = errors(original, decoded)
         for level, inputs in cut.levels.items():
             (colours, height, width), gain = inputs.lowpass.shape, LOWPASS_GAIN ** (level - 1)
             losses = inputs.losses.table[np.arange(colours).clip(max=1)][:, inputs.losses.lines] / (1 << FACTOR_BITS)
