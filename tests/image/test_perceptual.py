@@ -85,6 +85,14 @@ def test_the_cones_responses_lose_little_even_of_saturated_colours(seed, compone
     assert abs(composed - pixels.astype(int)).max() <= 2 * greatest // 255
 
 
+@given(*[st.tuples(*[st.sampled_from([0, 90, 255])] * 3)] * 2)
+def test_a_picture_between_any_two_colours_keeps_them(photo, first, second):
+    """Blue and black, or two colours of one brightness, give the steepest slopes."""
+    share = photo[40:104, 30:94, 1:2] / 255
+    pixels = np.rint(share * first + (1 - share) * second).astype(np.uint8)
+    assert psnr(pixels, codec.decode(codec.encode(pixels, k=29, metric="perceptual"), output="numpy")) > 30
+
+
 def test_every_machine_rounds_the_curves_alike(monkeypatch):
     monkeypatch.setattr(opsin, "_points", lambda values: values * 16)
     curves = [opsin._level_curve.__wrapped__(top) for top in (255, 65535)] + [opsin._response_curve.__wrapped__()]

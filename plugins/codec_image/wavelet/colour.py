@@ -8,7 +8,14 @@ from typing import ClassVar, Self
 import numpy as np
 
 from codec.errors import DamagedStreamError
-from codec_image.wavelet.kernels.pixels import COMPOSE_BITS, MATRIX_BITS, compose_8, compose_16, project_8, project_16
+from codec_image.wavelet.kernels.pixels import (
+    BYTE_MATRIX_BITS,
+    MATRIX_BITS,
+    compose_8,
+    compose_16,
+    project_8,
+    project_16,
+)
 
 BYTE_TO_FULL = 257  # 255 * 257 = 65,535
 
@@ -87,12 +94,10 @@ class ColourTransform:
     def _inverses(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
         """The matrix and the offsets that give samples of one byte, and of two."""
         inverse, means = self.inverse(), self._full_means()
+        to_bytes = inverse * round((1 << 24) / BYTE_TO_FULL) >> 8
         return {
-            size: (
-                np.ascontiguousarray(inverse * round((1 << 16) * peak / 65535 * 256) >> 8),
-                (means * peak // 65535 << COMPOSE_BITS) + (1 << COMPOSE_BITS - 1),
-            )
-            for size, peak in ((1, 255), (2, 65535))
+            1: (np.ascontiguousarray(to_bytes), 2 * (means // BYTE_TO_FULL) + 1 << BYTE_MATRIX_BITS - 1),
+            2: (np.ascontiguousarray(inverse), 2 * means + 1 << MATRIX_BITS - 1),
         }
 
     def _full_means(self) -> np.ndarray:

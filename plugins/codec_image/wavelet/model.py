@@ -114,7 +114,6 @@ class ImageModel(Model):
         tiles = [View(box.left, box.top, box.left + box.width, box.top + box.height) for box in tile_boxes(shape)]
         pins, ending = Pins(side, tiles, truth), Ending(self.ending, shape, side.dtype, truth)
         groups = lossy.weights.channels[:, 0].tolist()
-        carrier = groups.index(
-            lossy.weights.groups[0, LEVELS]
-        )  # the coarsest group's first channel: every view reads it
+        # The coarsest group's first channel, which every view reads.
+        carrier = groups.index(lossy.weights.groups[0, LEVELS])
         return ExactLatents(shape, side, lossy, pins, ending, carrier, len(groups))

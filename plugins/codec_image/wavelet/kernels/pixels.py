@@ -13,7 +13,8 @@ from codec.compiled.arguments import (
 )
 
 MATRIX_BITS = 14
-COMPOSE_BITS = MATRIX_BITS + 16
+BYTE_MATRIX_BITS = MATRIX_BITS + 16
+"""A matrix that gives samples of 8 bits also divides by 257, so it needs more."""
 TAP_BITS = 24
 
 
@@ -39,14 +40,14 @@ def _project(pixels: np.ndarray, axis: np.ndarray, offset: int, component: np.nd
 def _mixed(factors: tuple[int, int, int, int], a: int, b: int, c: int, peak: int) -> int:
     """Factors of 32 bits make each product one instruction."""
     total = np.int64(a) * np.int32(factors[0]) + np.int64(b) * np.int32(factors[1]) + np.int64(c) * np.int32(factors[2])
-    return min(max((total + factors[3]) >> COMPOSE_BITS, 0), peak)
+    return min(max(total + factors[3] >> (BYTE_MATRIX_BITS if peak == 255 else MATRIX_BITS), 0), peak)
 
 
 @inline
 def _compose(
     components: np.ndarray, top: int, left: int, matrix: np.ndarray, offsets: np.ndarray, peak: int, pixels: np.ndarray
 ) -> None:
-    """pixels = clip((matrix @ components + offsets) >> COMPOSE_BITS, 0, peak), from `top` and `left` on."""
+    """pixels = clip(matrix @ components + offsets, 0, peak) in fixed point, from `top` and `left` on."""
     count = len(components)
     width = pixels.shape[1] // count
     for y in range(len(pixels)):
