@@ -71,9 +71,12 @@ def width(parser: ArgumentParser) -> Handler:
     add_output(parser, "the folder to write (default: MODEL-width)")
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument("-k", "--k", type=positive, metavar="N", help="keep the best N channels")
-    choice.add_argument(
-        "--coverage", type=float, metavar="X", help="keep channels that hold this share (default: 0.95)"
-    )
+    help = "keep the fewest channels that recover this share of the drop in error (default: 0.95)"
+    choice.add_argument("--coverage", type=float, metavar="X", help=help)
+    help = "keep the fewest channels whose mean squared error, for colours from 0 to 1, is at most X"
+    choice.add_argument("--error", type=float, metavar="X", help=help)
+    help = "train wide as the paper does, without packing the information into few channels"
+    parser.add_argument("--plain", action="store_true", help=help)
     help = "rank by the drop in loss (default) or, as the paper does, by the change in the output"
     parser.add_argument("--game", choices=("loss", "output"), default="loss", help=help)
     parser.add_argument("--steps", type=positive, metavar="N", help="batches in both halves (default: the model's own)")
@@ -102,13 +105,17 @@ def width(parser: ArgumentParser) -> Handler:
         with processes.joined() as device:
             trainee = kind.trainee(find_pictures(arguments.folder), start, settings | {"tier": "0"})
             trainee.network.to(device)
-            find = partial(find_width, trainee.encoder, trainee.decoder, trainee.draw)
+            find = partial(
+                find_width, trainee.encoder, trainee.decoder, trainee.draw, baseline=0.0
+            )  # as in a cut stream
             rehearsal = find(steps=2, k=1, batch_size=2, samples=2, tolerance=0.5, progress=False)
             trainee.export_pair(rehearsal.encoder, rehearsal.decoder, 1)  # refuse now if the result could not be saved
             result = find(
                 steps=arguments.steps or trainee.default_steps,
                 k=arguments.k,
                 coverage=arguments.coverage,
+                error=arguments.error,
+                concentrate=not arguments.plain,
                 game=arguments.game,
                 batch_size=trainee.batch_size,
                 learning_rate=trainee.learning_rate,
@@ -122,7 +129,7 @@ def width(parser: ArgumentParser) -> Handler:
         weights = trainee.export_pair(result.encoder, result.decoder, result.k)
         write_atomically(output / _WEIGHTS, weights, overwrite=arguments.overwrite)
         print(result.ranking.summary())
-        tell(f"{output / _WEIGHTS}: {result.k} channels, which held {result.ranking.cumulative[result.k]:.1%}")
+        tell(f"{output / _WEIGHTS}: {result.k} channels, which recovered {result.ranking.recovered[result.k]:.1%}")
 
     return as_private_as("folder", run)
 

@@ -1,16 +1,29 @@
 """The games that a torch decoder's channels play."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from copy import copy
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from codec.errors import CodecError
+from codec.networks.modules import FAILURES
+from codec.networks.shortcuts import Shortcuts
 from codec.networks.task import Task
 from codec.shapley.game import Game
 from codec.shapley.precedence import Lattice, PartialOrder
+from codec.training.muon import has_fast_bfloat16
+
+_LEAST_WORK = 1 << 14  # multiplications of a row, under which other costs decide
+_FINEST_ROUGH_TOLERANCE = 0.005
+_SAME = 1e-4  # of the range of the losses
+_TRIED_SAMPLES, _TRIED_SIZES = 4, 16
+_ROUGH_BATCHES = 2
+_FEWEST_SUMMED = 8
 
 
 class LossGame(Game):
@@ -18,7 +31,48 @@ class LossGame(Game):
 
     def __init__(self, task: Task, order: PartialOrder) -> None:
         super().__init__(order, task.samples)
-        self.task = task
+        self.task, self._rows = task, task.rows
+        self._shortcuts: Shortcuts | None = None
+        self._summing = self._rough = False
+
+    def with_shortcuts(self) -> Self:
+        """The same game, played faster if the decoder's convolutions allow it."""
+        if not self.task.convolves:
+            return self
+        return self._changed(_SAME, _shortcuts=Shortcuts(self.task))._summing_too()
+
+    def _summing_too(self) -> Self:
+        return self._changed(_SAME, _summing=True) if self._shortcuts and self.players >= _FEWEST_SUMMED else self
+
+    def roughly(self, tolerance: float) -> Self:
+        """The game in bfloat16, if that is faster here and its rounding stays well under `tolerance`."""
+        fit = tolerance >= _FINEST_ROUGH_TOLERANCE and self.task.dtype == torch.float32
+        fit = fit and has_fast_bfloat16(torch.device("cpu"))
+        return (
+            self._changed(tolerance / 2, _rough=True, _shortcuts=self._shortcuts and Shortcuts(self.task))
+            if fit
+            else self
+        )
+
+    def _changed(self, slack: float, **changes: object) -> Self:
+        """Another way of playing is taken only if it gives the same losses along a few orders."""
+        if self.task.device.type != "cpu" or self.task.work < _LEAST_WORK:
+            return self
+        random, ends = np.random.default_rng(0), self.ends
+        other = copy(self)
+        vars(other).update(changes)
+        other._rows = self.task.batch_size or self._rows * (
+            _ROUGH_BATCHES if other._rough and self.task.fits_cache else 1
+        )
+        samples = np.argsort(ends[:, 1] - ends[:, 0])[: _TRIED_SAMPLES if self.task.fits_cache else 1]
+        positions = self.order.draw(len(samples), random)[:, :1]
+        sizes = np.unique(np.linspace(0, self.players, _TRIED_SIZES).round())
+        wanted = self.losses(samples, positions, sizes)
+        try:
+            found = other.losses(samples, positions, sizes)
+        except (*FAILURES, CodecError):
+            return self
+        return other if np.sqrt(np.mean((found - wanted) ** 2)) <= slack * np.ptp(wanted, axis=2).mean() else self
 
     def losses(self, samples: np.ndarray, positions: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         losses = np.empty((*positions.shape[:2], len(sizes)))
@@ -27,29 +81,74 @@ class LossGame(Game):
             losses[paths] = _to_numpy([self._loss(outputs, targets) for outputs in chunks])
         return losses
 
+    def gains(self, samples: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        if not self._rough:
+            return super().gains(samples, positions)
+        # Beside exact ends, the first and the last to join would be credited with all of the rounding.
+        gains = -np.diff(self.losses(samples, positions, np.arange(self.players + 1)))
+        return _summing_to(gains, -np.diff(self.ends[samples])[:, None])
+
+    @cached_property
+    def guesses(self) -> np.ndarray | None:
+        """The loss's slope with every channel half present. For a linear decoder that is the Shapley value itself."""
+        task = self.task
+        slopes: list[Tensor] = []
+        if self.totals is None or not task.fits_cache:
+            return None
+        for samples in np.split(np.arange(self.samples), range(task.rows, self.samples, task.rows)):
+            latents, targets = task.latents_of(samples), task.targets_of(samples)
+            present = latents.new_full((len(samples), self.players), 0.5).requires_grad_()
+            try:
+                with torch.enable_grad():
+                    with self._precision():
+                        outputs = task.decode(task.masked(latents, present[:, task.player_of_channel]), samples)
+                    slopes += torch.autograd.grad(self._loss(outputs[:, None], targets).sum(), present)
+            except FAILURES:  # not every decoder has a gradient
+                return None
+        gains = -torch.cat(slopes).cpu().double().numpy()
+        return _summing_to(gains, self.totals[:, None]) if np.isfinite(gains).all() else None
+
+    def _precision(self) -> AbstractContextManager[object]:
+        return torch.autocast("cpu", torch.bfloat16) if self._rough else nullcontext()
+
     def _loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         paths, sizes = outputs.shape[:2]
-        if self.task.loss is None:
+        if self._rough:
+            outputs = outputs.to(torch.float32, copy=True)
+        if self.task.loss is not None:
+            losses = self.task.loss(outputs.flatten(0, 1), targets.repeat_interleave(sizes, 0))
+            return _precise(losses).reshape(paths, sizes, -1).mean(2)
+        if not (self._rough or self._shortcuts):
             return (_precise(outputs) - targets[:, None]).square_().reshape(paths, sizes, -1).mean(2)
-        losses = self.task.loss(outputs.flatten(0, 1), targets.repeat_interleave(sizes, 0))
-        return _precise(losses).reshape(paths, sizes, -1).mean(2)
+        # In whatever order the outputs lie in memory.
+        axes = 0, 1, *sorted(range(2, outputs.ndim), key=outputs.stride, reverse=True)
+        outputs, targets = (each.permute(axes).reshape(*each.shape[:2], -1) for each in (outputs, targets[:, None]))
+        return (outputs.sub_(targets) if self._rough else _precise(outputs) - targets).square_().mean(2)
+
+    def _decode(self, present: Tensor, samples: np.ndarray) -> Tensor:
+        """The outputs for `present`, which is (samples, coalitions, channels), with a row for each coalition."""
+        task = self.task
+        if self._shortcuts and self._summing and present.shape[1] >= _FEWEST_SUMMED:
+            masked = self._shortcuts.stand_in(samples, present)
+        else:
+            masked = task.masked(task.latents_of(samples)[:, None], present).flatten(0, 1)
+        with self._precision(), self._shortcuts or nullcontext():
+            return task.decode(masked, samples.repeat(present.shape[1]))
 
     def _outputs(
         self, samples: np.ndarray, positions: np.ndarray, sizes: np.ndarray
     ) -> Iterator[tuple[tuple[np.ndarray, ...], Iterator[Tensor]]]:
         """Batches of paths, a path being one order of one sample: their indices, and their outputs in runs of sizes."""
         task, count = self.task, positions.shape[0] * positions.shape[1]
-        runs = torch.tensor(sizes, dtype=torch.float32, device=task.device).split(task.rows)
+        runs = torch.tensor(sizes, dtype=torch.float32, device=task.device).split(self._rows)
 
         def decode(samples: np.ndarray, positions: np.ndarray) -> Iterator[Tensor]:
-            latents = task.latents_of(samples)[:, None]
             joins = torch.from_numpy(positions.take(task.player_of_channel, axis=1)).to(task.device, torch.float32)
             for run in runs:
-                masked = task.masked(latents, (run[:, None] - joins[:, None]).clamp_(0, 1).to(task.dtype))
-                outputs = task.decode(masked.flatten(0, 1), samples.repeat(len(run)))
+                outputs = self._decode((run[:, None] - joins[:, None]).clamp_(0, 1).to(task.dtype), samples)
                 yield outputs.reshape(len(samples), len(run), *task.output_shape)
 
-        batch = max(1, task.rows // len(sizes))
+        batch = max(1, self._rows // len(sizes))
         for start in range(0, count, batch):
             paths = np.divmod(np.arange(start, min(start + batch, count)), positions.shape[1])
             yield paths, decode(samples[paths[0]], positions[paths])
@@ -61,6 +160,10 @@ class OutputGame(LossGame):
     @cached_property
     def totals(self) -> None:
         return None
+
+    def roughly(self, tolerance: float) -> Self:
+        """Rounding would add to every absolute change, and so would not average out."""
+        return self
 
     def gains(self, samples: np.ndarray, positions: np.ndarray) -> np.ndarray:
         return self._changes(samples, positions, np.arange(self.players + 1))
@@ -81,6 +184,13 @@ class OutputGame(LossGame):
                 last = outputs[:, -1:]
             changes[paths] = _to_numpy(parts)
         return changes
+
+
+def _summing_to(gains: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """What is missing is shared out by size, so a player that gains nothing is given nothing."""
+    sizes = np.abs(gains)
+    sizes += 1e-9 * sizes.mean(axis=0) + 1e-300
+    return gains + sizes / sizes.sum(axis=-1, keepdims=True) * (totals - gains.sum(axis=-1, keepdims=True))
 
 
 def _precise(tensor: Tensor) -> Tensor:

@@ -8,15 +8,17 @@ from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
-from torch import Tensor
 
 from codec.errors import CodecError
 from codec.networks.dasp import propagate_values
 from codec.networks.games import LossGame, OutputGame
-from codec.networks.task import Inputs, Loss, Task, evaluating
+from codec.networks.modules import Network, evaluating
+from codec.networks.outputs import latents_of
+from codec.networks.task import Inputs, Loss, Task
 from codec.shapley.exact import enumerate_values
-from codec.shapley.game import Game
+from codec.shapley.measuring import improved_order, losses_against_k
 from codec.shapley.ordering import best_first
+from codec.shapley.panel import Panel
 from codec.shapley.precedence import Pairs, PartialOrder
 from codec.shapley.ranking import Bottleneck, Ranking, check_count
 from codec.shapley.sampler import sample
@@ -25,18 +27,24 @@ from codec.support.progress import progress_bar
 _GAMES = {"loss": LossGame, "output": OutputGame}
 _ESTIMATORS = ("sampler", "exact", "dasp")
 _BUDGET_ORDERS, _BUDGET_PASSES = 1 << 14, 8
-_FEWEST_MEASURED = 128
+_FEWEST_MEASURED = 256
+_CHEAP_WORK, _ROW_WORK = 1 << 27, 1 << 10  # multiplications: some milliseconds, and what the smallest row is worth
+_SEARCH_SHARE, _MEASURING_SHARE = 0.1, 0.25  # of the estimator's own work
+_KEPT_BYTES = 30 << 20
+_DOUBT = 3  # standard errors
 _QUIET_SECONDS = 2
 
 
 def rank(
-    decoder: Callable[..., Tensor],
+    decoder: Network,
     latents: Any,
     targets: Any = None,
     *,
+    axis: int | None = None,
     inputs: Inputs = (),
     loss: Loss | None = None,
-    baseline: Any = 0.0,
+    baseline: Any = None,
+    rotate: bool = False,
     groups: Sequence[Sequence[int]] | None = None,
     precedence: Pairs = (),
     game: Literal["loss", "output"] = "loss",
@@ -44,20 +52,26 @@ def rank(
     tolerance: float = 0.01,
     max_orders: int | None = None,
     sizes: int | None = None,
+    improve: bool = True,
+    measured: int | None = None,
     seed: int = 0,
     batch_size: int | None = None,
     progress: bool = True,
 ) -> Ranking:
-    """Rank the channels, axis 1 of `latents`, by what they add to `decoder(latents, *inputs)`.
+    """Rank the channels, on `axis` of `latents` (by default 1), by what they add to `decoder(latents, *inputs)`.
 
     A channel's value is the drop in `loss(outputs, targets)` that it causes, by default in mean squared error. Without
     `targets`, the decoder's full output stands in. `game="output"` counts the absolute change in the output instead.
-    An absent channel is at `baseline`: a number, one for each channel, or "mean". `groups` are lists of channels that
-    come and go together, and `precedence` holds pairs (earlier, later) that every order respects.
+    An absent channel is at `baseline`: a number (by default 0), one for each channel, "mean" or "neutral". `groups` are
+    lists of channels that come and go together, and `precedence` holds pairs (earlier, later) that every order
+    respects. `rotate` ranks the latents' principal axes instead, by default about their mean.
 
     The "sampler" stops at a relative error of `tolerance`, or after `max_orders`. "exact" tries every coalition.
-    "dasp" propagates moments, for `sizes` sizes of coalition (by default all). The decoder runs where its weights
-    are, in evaluation mode, and is left as it was found.
+    "dasp" propagates moments, for `sizes` sizes of coalition (by default all). The order by value is then improved by
+    measurement, unless `improve` is false, and the error against k is `measured` on so many samples.
+
+    The decoder is a module, a method of one, or a function. It runs where its weights are, in evaluation mode, and is
+    left as it was found.
     """
     if game not in _GAMES:
         raise CodecError(f'the game must be "loss" or "output", not {game!r}')
@@ -66,16 +80,31 @@ def rank(
     if not isinstance(tolerance, Real) or not 0 <= tolerance < 1:
         raise CodecError(f"the tolerance must be at least 0 and under 1, not {tolerance!r}")
     check_count("the seed", seed, 0)
-    for name, number, least in (("max_orders", max_orders, 4), ("sizes", sizes, 1), ("batch_size", batch_size, 1)):
+    counts = (
+        ("max_orders", max_orders, 4),
+        ("sizes", sizes, 1),
+        ("measured", measured, 16),
+        ("batch_size", batch_size, 1),
+    )
+    for name, number, least in counts:
         if number is not None:
             check_count(name, number, least)
+    if baseline is None:
+        baseline = "mean" if rotate else 0.0
 
+    # Once glibc has freed a block this large, it keeps smaller ones, and need not fault in each batch's pages anew.
+    np.empty(_KEPT_BYTES, np.uint8)
     with evaluating(decoder, seed=int(seed)), _late_progress(progress) as report:
-        task = Task(decoder, latents, targets, inputs, loss, baseline, groups, batch_size)
-        played = _GAMES[game](task, PartialOrder(len(task.groups), precedence))
+        task = Task(decoder, latents_of(latents), targets, inputs, loss, baseline, groups, batch_size, axis)
+        partial_order = PartialOrder(len(task.groups), precedence)
+        if rotate:
+            if groups is not None or partial_order.pairs:
+                raise CodecError("rotating mixes all the channels, so it goes with neither groups nor a precedence")
+            task.rotate()
+        played = quick = _GAMES[game](task, partial_order).with_shortcuts()
         if estimator == "sampler":
-            budget = max_orders or max(_BUDGET_ORDERS, 2 * _BUDGET_PASSES * task.samples)
-            estimate = sample(played, tolerance=tolerance, max_orders=budget, seed=seed, report=report)
+            quick, budget = played.roughly(tolerance), max(_BUDGET_ORDERS, 2 * _BUDGET_PASSES * task.samples)
+            estimate = sample(quick, tolerance=tolerance, max_orders=max_orders or budget, seed=seed, report=report)
             if max_orders is None and estimate.relative_error > tolerance:
                 warnings.warn(
                     f"ranking stopped after {estimate.orders:,} orders, at a relative error of"
@@ -86,28 +115,34 @@ def rank(
             estimate = enumerate_values(played, report)
         else:
             estimate = propagate_values(played, sizes or played.players, report)
-        order = np.array(best_first(estimate.values.tolist(), [1] * played.players, played.order.pairs))
-        measured = max(_FEWEST_MEASURED, estimate.orders // 32) if estimate.orders else task.samples
-        errors = _errors_against_k(played, order, measured, seed)
+
+        order = by_value = np.array(best_first(estimate.values.tolist(), [1] * played.players, partial_order.pairs))
+        random, cheap = np.random.default_rng([seed, 2]), _CHEAP_WORK // max(task.work, _ROW_WORK)
+        spent = played.players * (estimate.orders or int(task.samples / _MEASURING_SHARE))
+        if improve:
+            order = improved_order(quick, by_value, max(cheap, int(_SEARCH_SHARE * spent)), random)
+        affordable = int(max(cheap, _MEASURING_SHARE * spent)) // played.players
+        panel = Panel.of(played, measured or max(_FEWEST_MEASURED, affordable), random)
+        errors, doubts = _errors_against_k(played if len(panel.samples) == task.samples else quick, order, panel)
 
     shapes = [
         (key, tuple(value.shape[1:]), str(value.dtype).removeprefix("torch.")) for key, value in task.inputs.items()
     ]
-    bottleneck = Bottleneck(tuple(task.latents.shape[1:]), task.baseline.cpu().double().numpy(), task.groups, shapes)
-    return Ranking(estimate.values, estimate.stderr, order, errors, estimator, task.samples, bottleneck)
+    levels, rotation = task.baseline.cpu().double().numpy(), None if task.rotation is None else task.rotation.numpy()
+    bottleneck = Bottleneck(tuple(task.latents.shape[1:]), levels, task.groups, shapes, task.axis, rotation)
+    return Ranking(
+        estimate.values, estimate.stderr, order, errors, estimator, task.samples, bottleneck, by_value, doubts
+    )
 
 
-def _errors_against_k(game: Game, order: np.ndarray, measured: int, seed: int) -> np.ndarray:
-    """The mean loss with the first k of `order`, for each k.
-
-    Measuring every sample could cost more than the ranking did. So some are measured, and a regression on the loss with
-    no channel and with all, which is known for every sample, carries their mean over to the rest.
-    """
-    samples = np.random.default_rng(seed).permutation(game.samples)[:measured]
-    losses = game.common_losses(samples, np.argsort(order)[None], np.arange(game.players + 1))[:, 0]
-    ends = game.ends[samples]
-    slopes = np.linalg.lstsq(ends - ends.mean(axis=0), losses - losses.mean(axis=0), rcond=1e-5)[0]
-    return losses.mean(axis=0) + (game.ends.mean(axis=0) - ends.mean(axis=0)) @ slopes
+def _errors_against_k(game: LossGame, order: np.ndarray, panel: Panel) -> tuple[np.ndarray, np.ndarray]:
+    """The mean loss with the first k of `order`, for each k, and how much higher it could be."""
+    losses, ends = losses_against_k(game, order, panel), game.ends[panel.samples]
+    losses += ends[:, 1:] - losses[:, -1:]  # what a rough game adds to every loss
+    losses[:, 0] = ends[:, 0]
+    errors, variances = panel.mean(losses)
+    variances[[0, -1]] = 0
+    return errors, _DOUBT * np.sqrt(variances)
 
 
 @contextmanager

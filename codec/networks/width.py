@@ -1,8 +1,8 @@
-"""`codec.find_width`: the paper's Algorithm 1 for any encoder and decoder."""
+"""`codec.find_width`: the paper's Algorithm 1 for any encoder and decoder, with a wide half that concentrates."""
 
-import copy
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from os import PathLike
@@ -11,15 +11,20 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor
+from torch.utils.data import DataLoader
 
 from codec.errors import CodecError
+from codec.networks.concentrating import Concentrator
+from codec.networks.feeding import drawer
+from codec.networks.modules import FAILURES, call, copied, evaluating, is_owned, joined, placement
 from codec.networks.narrowing import Choice, narrow
-from codec.networks.pairs import Batch, Draw, PairTrainee
+from codec.networks.outputs import Sample, gaussian, latents_in, sampler_for
+from codec.networks.pairs import PairTrainee, Penalty
 from codec.networks.pruning import prune
 from codec.networks.rank import rank
-from codec.networks.task import FAILURES, Inputs, Loss, checked_inputs, checked_tensor, evaluating, placement
-from codec.shapley.ranking import RANKING_FILES, Ranking, check_count, check_coverage
+from codec.networks.task import Inputs, Loss, checked_axis
+from codec.shapley.ranking import COVERAGE, RANKING_FILES, Ranking, check_count, check_coverage, check_error
 from codec.support.figures import new_figure, save_figure
 from codec.support.files import reporting
 from codec.training import processes
@@ -30,7 +35,8 @@ WIDTH_FILES = (*RANKING_FILES, "training.png")
 """The files that `find_width` writes into its folder."""
 
 _CHECKPOINT_FILES = ("wide.checkpoint", "narrow.checkpoint")
-_ENCODED_AT_ONCE = 64
+_BATCH_SIZE = 128
+_REHEARSED = 8  # samples
 
 
 @dataclass(frozen=True)
@@ -38,31 +44,37 @@ class Width:
     """What Algorithm 1 ends with."""
 
     k: int
-    encoder: nn.Module = field(repr=False)
-    decoder: nn.Module = field(repr=False)
+    encoder: Any = field(repr=False)
+    """A module, or a method of one, as it was given. So is the decoder."""
+    decoder: Any = field(repr=False)
     ranking: Ranking
     """Of the wide networks, at half time."""
-    wide: tuple[nn.Module, nn.Module] = field(repr=False)
+    wide: tuple[Any, Any] = field(repr=False)
     """The encoder and decoder that were ranked, for trying another k."""
     losses: np.ndarray = field(repr=False)
     """The training loss of each step; NaN for those that a checkpoint skipped."""
 
 
 def find_width(
-    encoder: nn.Module,
-    decoder: nn.Module,
+    encoder: Any,
+    decoder: Any,
     data: Any,
     targets: Any = None,
     *,
+    axis: int | None = None,
     inputs: Inputs = (),
     steps: int = 2000,
     k: int | None = None,
     coverage: float | None = None,
+    error: float | None = None,
+    concentrate: bool = True,
     loss: Loss | None = None,
-    baseline: Any = 0.0,
+    penalty: Penalty | None = None,
+    sample: Sample | None = None,
+    baseline: Any = None,
     game: Literal["loss", "output"] = "loss",
-    batch_size: int = 128,
-    learning_rate: float = 3e-3,
+    batch_size: int | None = None,
+    learning_rate: float = 0.01,
     samples: int = 2048,
     tolerance: float = 0.01,
     seed: int = 0,
@@ -71,40 +83,69 @@ def find_width(
 ) -> Width:
     """Train copies of a pair that is too wide for half of `steps`, cut them to the best channels, and train the rest.
 
-    Give `k`, or the `coverage` that the kept channels must hold (by default 0.95). `data` holds the samples, or is a
-    function `(count, numpy_generator)` that draws a batch; `targets` default to it. `inputs`, `loss`, `baseline`,
-    `game` and `tolerance` are as for `rank`, which runs on so many `samples`. `folder` receives the ranking and the
-    plots, and holds checkpoints meanwhile: after an interruption, the same call goes on from them.
+    Give `k`, the `coverage` of the drop in loss that must be recovered (by default 0.95), or the `error` that is
+    accepted. The wide half packs the information into few channels; `concentrate=False` is the paper's plain method.
+
+    `data` is a tensor, a `Dataset`, a `DataLoader`, or a function `(count, numpy_generator)` that draws a batch;
+    `targets` default to it. `penalty` and `sample` take what the encoder returns, and give a further term of the loss
+    and the latents to train on. `axis`, `inputs`, `loss`, `game` and `tolerance` are as for `rank`, which runs on so
+    many `samples`. So is `baseline`, by default "mean", or 0 for the plain method. `folder` receives the ranking and
+    the plots, and holds checkpoints meanwhile: after an interruption, the same call goes on from them.
     """
-    if k is not None and coverage is not None:
-        raise CodecError("give k or coverage, not both")
-    if not isinstance(encoder, nn.Module) or not isinstance(decoder, nn.Module):
-        raise CodecError("the encoder and the decoder must be torch modules to be trained")
-    coverage = 0.95 if coverage is None else coverage
-    check_coverage(coverage)
+    if [k, coverage, error].count(None) < 2:
+        raise CodecError("give only one of k, coverage and error")
+    if not is_owned(encoder) or not is_owned(decoder):
+        raise CodecError("the encoder and the decoder must be torch modules, or methods of one, to be trained")
+    choice = Choice(k, COVERAGE if coverage is None else coverage, error=error)
+    check_coverage(choice.coverage)
+    check_error(0 if error is None else error)
+    if batch_size is None:
+        batch_size = (isinstance(data, DataLoader) and data.batch_size) or _BATCH_SIZE
     for name, number, least in (("steps", steps, 2), ("batch_size", batch_size, 1), ("samples", samples, 1)):
         check_count(name, number, least)
     check_count("the seed", seed, 0)
     if not isinstance(learning_rate, Real) or not 0 < learning_rate < np.inf:
         raise CodecError(f"the learning rate must be a positive number, not {learning_rate!r}")
-    draw = data if callable(data) else _drawer(data, targets, inputs)
-    trainee = PairTrainee(*copy.deepcopy((encoder, decoder)), draw, batch_size, learning_rate, loss)
+
+    if baseline is None:
+        baseline = "mean" if concentrate else 0.0
+
+    pair = copied((encoder, decoder))
+    restore_types = _widen_types(pair)
+    trainee = PairTrainee(*pair, drawer(data, targets, inputs), batch_size, learning_rate, loss, penalty)
     folder = None if folder is None else Path(folder)
-    options = {"loss": loss, "baseline": baseline, "game": game, "tolerance": tolerance}
-    search = _Search(trainee, steps, samples, options, seed, folder, progress and processes.is_leader())
-    search.rehearse(1 if k is None else k)
-    if folder is not None:
-        with reporting("write", folder):
-            folder.mkdir(parents=True, exist_ok=True)
+    options = {"axis": axis, "loss": loss, "baseline": baseline, "game": game, "tolerance": tolerance}
+    search = _Search(trainee, steps, samples, options, choice, concentrate, seed, folder, progress)
     with torch.random.fork_rng(devices=[search.device] * (search.device.type == "cuda")):
-        ranking, k = narrow(search, steps, steps // 2, Choice(k, coverage))
-    wide, pruned = trainee, search.trainee
-    result = Width(k, pruned.encoder, pruned.decoder, ranking, (wide.encoder, wide.decoder), search.losses)
+        search.rehearse(sample)
+        if folder is not None:
+            with reporting("write", folder):
+                folder.mkdir(parents=True, exist_ok=True)
+        ranking, k = narrow(search, steps, steps // 2, choice)
+    pruned = search.trainee.encoder, search.trainee.decoder
+    result = Width(k, *restore_types(pruned), ranking, restore_types(pair), search.losses)
     if folder is not None and processes.is_leader():
         _report(result, folder)
         for name in _CHECKPOINT_FILES:
             (folder / name).unlink(missing_ok=True)
     return result
+
+
+def _widen_types(pair: tuple[Any, Any]) -> Callable[[tuple[Any, Any]], tuple[Any, Any]]:
+    """Half precision rounds small steps away, so training is in float32. Returns what gives a pair the old types."""
+
+    def tensors(pair: tuple[Any, Any]) -> dict[str, Tensor]:
+        network = joined(*pair)
+        return dict(network.named_parameters()) | dict(network.named_buffers())
+
+    def convert(pair: tuple[Any, Any], types: Mapping[str, torch.dtype]) -> tuple[Any, Any]:
+        for name, tensor in tensors(pair).items():
+            tensor.data = tensor.data.to(types.get(name, tensor.dtype))
+        return pair
+
+    halves = {name: each.dtype for name, each in tensors(pair).items() if each.dtype in (torch.half, torch.bfloat16)}
+    convert(pair, dict.fromkeys(halves, torch.float32))
+    return lambda pair: convert(pair, halves)
 
 
 class _Search:
@@ -116,21 +157,50 @@ class _Search:
         steps: int,
         samples: int,
         rank_options: Mapping[str, Any],
+        choice: Choice,
+        concentrate: bool,
         seed: int,
         folder: Path | None,
         progress: bool,
     ) -> None:
         self.trainee, self.losses = trainee, np.empty(0)
         self.device = placement(trainee.decoder, torch.zeros(()))[0]
-        self._samples, self._rank_options = samples, rank_options
-        self._seed, self._folder, self._progress = seed, folder, progress
-        self._half = 0
+        self._samples, self._rank_options, self._choice = samples, rank_options, choice
+        self._seed, self._folder, self._progress = seed, folder, progress and processes.is_leader()
+        self._concentrate, self._rotatable, self._half = concentrate, False, 0
         self._run = f"{steps} steps, batch {trainee.batch_size}, rate {trainee.learning_rate}, seed {seed}"
+        self._run += ", concentrating" * concentrate
 
-    def rehearse(self, k: int) -> None:
-        """Rank and prune once for nothing, so that a wrong shape or an unprunable layer is found before training."""
-        ranking = self._ranked(8, max_orders=4)
-        prune(self.trainee.encoder, self.trainee.decoder, ranking, k, example=self._example)
+    def rehearse(self, sample: Sample | None) -> None:
+        """Do everything once for nothing, so that a wrong shape or an unprunable layer is found before training."""
+        trainee, axis, choice = self.trainee, self._rank_options["axis"], self._choice
+        self._example, _, inputs = self._batch(_REHEARSED)
+        try:
+            self._sample, self._mean = sample or sampler_for(trainee.encoder, self._example), sample or latents_in
+            with evaluating(trainee.encoder):
+                latents = self._mean(trainee.encoder(self._example))
+        except FAILURES as error:
+            shape = tuple(self._example.shape)
+            raise CodecError(f"the encoder gives no latents for a batch of shape {shape}: {error}") from error
+        place = checked_axis(axis, latents.shape)
+        if not sample and not self._takes(latents, inputs) and self._takes(latents.chunk(2, place)[0], inputs):
+            self._mean = lambda output: latents_in(output).chunk(2, place)[0]
+            self._sample = lambda output: gaussian(
+                self._mean(output), (latents_in(output).chunk(2, place)[1] / 2).exp()
+            )
+        trainee.sample = self._sample
+        ranking = self._ranked(_REHEARSED, max_orders=4, improve=False)
+        narrowed = self._pruned(ranking, 1 if choice.k is None else choice.k)
+        if self._concentrate:
+            trainee.concentrate(Concentrator(len(ranking), axis, self._rank_options["baseline"], choice))
+            with suppress(CodecError):
+                self._pruned(self._ranked(_REHEARSED, max_orders=4, improve=False, rotate=True), 1)
+                self._rotatable = True
+        if trainee.penalty:
+            try:
+                trainee.penalty(narrowed.encoder(self._example)).mean()
+            except (*FAILURES, AttributeError, LookupError) as error:
+                raise CodecError(f"the penalty must give a tensor from what the encoder returns: {error}") from error
         self._run += f", data {zlib.crc32(self._example.cpu().double().numpy().tobytes()):08x}"
 
     def learn(self, steps: range) -> None:
@@ -141,43 +211,46 @@ class _Search:
         self.trainee.network.eval()
 
     def rank(self) -> Ranking:
-        """Rounding can differ between the processes of a group, but they must all keep the same channels."""
-        ranking = self._ranked(self._samples)
-        values, order = (processes.leaders_array(array, self.device) for array in (ranking.values, ranking.order))
-        return replace(ranking, values=values, order=order)
+        """Of the channels or, if short training left them untidy and fewer of those will do, their principal axes."""
+        ranking = self._ranked(self._samples, improve=self._concentrate)
+        if self._rotatable:
+            ranking = min(ranking, self._ranked(self._samples, rotate=True), key=self._choice.cost)
+        # Rounding can differ between the processes of a group, but they must all keep the same channels.
+        names = "values", "order", "errors", "by_value"
+        shared: dict[str, Any] = {name: processes.leaders_array(getattr(ranking, name), self.device) for name in names}
+        return replace(ranking, **shared)
 
     def prune(self, ranking: Ranking, k: int) -> None:
-        wide = self.trainee
-        pair = prune(wide.encoder, wide.decoder, ranking, k, example=self._example)
-        self.trainee = PairTrainee(*pair, wide.draw, wide.batch_size, wide.learning_rate, wide.criterion)
+        self.trainee = self._pruned(ranking, k)
         self._half, self._run = 1, f"{self._run}, kept {ranking.kept(k)}"
+
+    def _pruned(self, ranking: Ranking, k: int) -> PairTrainee:
+        """Without a hook: training makes up for it, and the result can then be saved."""
+        wide = self.trainee
+        pair = prune(wide.encoder, wide.decoder, ranking, k, example=self._example, hook=False)
+        return PairTrainee(
+            *pair, wide.draw, wide.batch_size, wide.learning_rate, wide.criterion, wide.penalty, wide.sample
+        )
+
+    def _batch(self, count: int) -> Any:
+        torch.manual_seed(self._seed)  # a data set may alter its items at random
+        return self.trainee.batch(count, np.random.default_rng(self._seed), self.device)
+
+    def _takes(self, latents: Tensor, inputs: Mapping[int | str, Tensor]) -> bool:
+        try:
+            with evaluating(self.trainee.decoder):
+                call(self.trainee.decoder, latents, inputs)
+        except FAILURES:
+            return False
+        return True
 
     def _ranked(self, count: int, **options: Any) -> Ranking:
         encoder, decoder, seed = self.trainee.encoder, self.trainee.decoder, self._seed
-        sources, targets, inputs = self.trainee.batch(count, np.random.default_rng(seed), self.device)
-        try:
-            with evaluating(encoder, seed=seed):
-                latents = torch.cat([encoder(part) for part in sources.split(_ENCODED_AT_ONCE)])
-        except FAILURES as error:
-            shape = tuple(sources.shape)
-            raise CodecError(f"the encoder gives no latents for a batch of shape {shape}: {error}") from error
-        self._example = sources[:_ENCODED_AT_ONCE]
-        options |= self._rank_options
-        return rank(decoder, latents, targets, inputs=inputs, seed=seed, progress=self._progress, **options)
-
-
-def _drawer(data: Any, targets: Any, inputs: Inputs) -> Draw:
-    sources = checked_tensor("the data", data)
-    if not sources.ndim or not len(sources):
-        raise CodecError("there are no samples: the data is empty")
-    wanted = sources if targets is None else checked_tensor("the targets", targets, len(sources))
-    further = checked_inputs(inputs, len(sources))
-
-    def draw(count: int, random: np.random.Generator) -> Batch:
-        rows = torch.from_numpy(random.choice(len(sources), min(count, len(sources)), replace=False))
-        return Batch(sources[rows], wanted[rows], {key: value[rows] for key, value in further.items()})
-
-    return draw
+        sources, targets, inputs = self._batch(count)
+        with evaluating(encoder, seed=seed):
+            latents = torch.cat([self._mean(encoder(part)) for part in sources.split(self.trainee.batch_size)])
+        options |= {"measured": max(16, len(latents)), "seed": seed, "progress": self._progress, **self._rank_options}
+        return rank(decoder, latents, targets, inputs=inputs, **options)
 
 
 def _report(result: Width, folder: Path) -> None:

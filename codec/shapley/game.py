@@ -45,6 +45,11 @@ class Game(ABC):
         """What each sample's gains add up to, if that is the same in every order."""
         return self.ends[:, 0] - self.ends[:, 1]
 
+    @cached_property
+    def guesses(self) -> np.ndarray | None:
+        """(samples, players): a cheap guess at each sample's values, which sums to its total. It may be biased."""
+        return None
+
     def gains(self, samples: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """Shaped like `positions`: what the first player to join gains, what the second does, and so on."""
         losses = np.empty((*positions.shape[:2], self.players + 1))

@@ -20,9 +20,10 @@ def draw_values(axes: Axes, values: np.ndarray, stderr: np.ndarray, order: np.nd
         axes.set_xticks(places, map(str, order), fontsize=6)
 
 
-def draw_shares(axes: Axes, cumulative: np.ndarray, k: int) -> None:
-    _draw_against_k(axes, cumulative, k, f"k = {k} holds {cumulative[k]:.1%}")
-    axes.set(ylabel="cumulative share")
+def draw_shares(axes: Axes, cumulative: np.ndarray, recovered: np.ndarray, k: int) -> None:
+    axes.plot(cumulative, color="0.6", linestyle="--", label="of the Shapley value")
+    _draw_against_k(axes, recovered, k, "of the drop in loss", f"k = {k} recovers {recovered[k]:.1%}")
+    axes.set(ylabel="share")
     axes.yaxis.set_major_formatter("{x:.0%}")
     axes.legend(loc="lower right")
 
@@ -33,8 +34,8 @@ def draw_errors(axes: Axes, errors: np.ndarray, k: int) -> None:
     axes.set(ylabel="measured error", yscale="log" if spans_decades else "linear")
 
 
-def _draw_against_k(axes: Axes, curve: np.ndarray, k: int, label: str | None = None) -> None:
-    axes.plot(curve, marker=".")
-    axes.axvline(k, color="C1", linestyle=":", label=label)
+def _draw_against_k(axes: Axes, curve: np.ndarray, k: int, label: str = "", k_label: str = "") -> None:
+    axes.plot(curve, color="C0", marker=".", label=label)
+    axes.axvline(k, color="C1", linestyle=":", label=k_label)
     axes.set(xlabel="channels kept, k")
     axes.locator_params("x", integer=True)

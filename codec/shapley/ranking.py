@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 
 RANKING_FILES = ("ranking.json", "ranking.png")
 
+COVERAGE = 0.95
+"""The share of the drop in loss that is kept by default."""
+
 _SHOWN_ROWS = 12
 
 
@@ -38,6 +41,11 @@ def check_coverage(coverage: Any) -> None:
         raise CodecError(f"the coverage must be over 0 and at most 1, such as 0.95, not {coverage!r}")
 
 
+def check_error(error: Any) -> None:
+    if not isinstance(error, Real) or not np.isfinite(float(error)):
+        raise CodecError(f"the error must be a number in the loss's units, not {error!r}")
+
+
 @dataclass(frozen=True, eq=False)
 class Bottleneck:
     """What `prune` needs to know of the latents that were ranked."""
@@ -49,6 +57,14 @@ class Bottleneck:
     """The channels of each player."""
     inputs: Sequence[tuple[int | str, Sequence[int], str]]
     """Position or name, shape and type of the decoder's further inputs."""
+    axis: int = 1
+    """Where a batch of latents has its channels, counted from the samples' axis, 0."""
+    rotation: np.ndarray | None = None
+    """If principal axes were ranked in place of the channels, a row for each. The baseline is then rotated too."""
+
+    @property
+    def channels(self) -> int:
+        return self.shape[self.axis - 1]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,12 +76,16 @@ class Ranking:
     stderr: np.ndarray
     """Standard error of each value: 0 if it is exact, NaN if the estimator cannot tell."""
     order: np.ndarray
-    """The channels, best first. It respects the precedence."""
+    """The channels, best first: by value, unless measurement showed better sets. It respects the precedence."""
     errors: np.ndarray
     """`errors[k]` is the measured loss with the best k channels, from none to all."""
     estimator: str
     samples: int
     bottleneck: Bottleneck | None = None
+    by_value: np.ndarray | None = None
+    """The paper's order, by value alone. None stands for `order`."""
+    doubts: np.ndarray | None = None
+    """How much higher each of `errors` could be, if they were measured on only some of the samples."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -83,14 +103,40 @@ class Ranking:
 
     @property
     def cumulative(self) -> np.ndarray:
-        """`cumulative[k]` is the share that the best k channels hold, from none to all."""
-        sums = np.concatenate([[0], self.shares[self.order].cumsum()])
+        """The paper's curve: `cumulative[k]` is the share that the k highest values hold, from none to all."""
+        sums = np.concatenate([[0], self.shares[self.order if self.by_value is None else self.by_value].cumsum()])
         return sums / sums[-1]
 
-    def k_for(self, coverage: float) -> int:
-        """The fewest channels that hold the share `coverage`."""
-        check_coverage(coverage)
-        return max(1, int(np.searchsorted(self.cumulative, coverage - 1e-12)))
+    @property
+    def recovered(self) -> np.ndarray:
+        """`recovered[k]` is the share of the whole drop in loss that the best k channels recover, less any doubt.
+
+        If the channels together do not lower the loss, it is 1 wherever the loss is no higher than with none.
+        """
+        if np.isnan(self.errors).any():  # a model that cannot measure its error
+            return self.cumulative
+        none, whole, errors = self.errors[0], self.errors[-1], self._sure_errors
+        if none > whole:
+            return 1 - (errors - whole) / (none - whole)
+        return np.append(errors[:-1] <= none, True).astype(float)
+
+    @property
+    def _sure_errors(self) -> np.ndarray:
+        return self.errors if self.doubts is None else self.errors + self.doubts
+
+    def k_for(self, coverage: float | None = None, *, error: float | None = None) -> int:
+        """The fewest channels that recover the share `coverage` of the drop in loss, or lose at most `error`."""
+        if (coverage is None) == (error is None):
+            raise CodecError("give either a coverage or an error")
+        if error is None:
+            check_coverage(coverage)
+            return 1 + int(np.argmax(self.recovered[1:] >= coverage))
+        check_error(error)
+        errors = self._sure_errors[1:]
+        if not (errors <= error).any():
+            least = f"the least is {errors.min():.4g}, at k={errors.argmin() + 1}"
+            raise CodecError(f"no number of channels brings the error down to {error:.4g}; {least}")
+        return 1 + int(np.argmax(errors <= error))
 
     def kept(self, k: int) -> list[int]:
         """The latents' channels that belong to the best k, ascending: those that `prune` keeps, in its order."""
@@ -100,18 +146,18 @@ class Ranking:
 
     def table(self, rows: int | None = None) -> str:
         """The best channels, one a line."""
-        lines = [f"{'k':>4} {'channel':>7} {'value':>11} {'stderr':>8} {'share':>7} {'so far':>7} {'error':>10}"]
-        shares, cumulative = self.shares, self.cumulative
+        lines = [f"{'k':>4} {'channel':>7} {'value':>11} {'stderr':>8} {'share':>7} {'error':>10} {'recovered':>9}"]
+        shares, recovered = self.shares, np.floor(1000 * self.recovered) / 1000  # 94.96% must not pass for 95%
         for k, channel in enumerate(self.order[:rows], start=1):
             lines.append(
                 f"{k:4} {channel:7} {self.values[channel]:11.4g} {self.stderr[channel]:8.2g}"
-                f" {shares[channel]:7.1%} {cumulative[k]:7.1%} {self.errors[k]:10.4g}"
+                f" {shares[channel]:7.1%} {self.errors[k]:10.4g} {recovered[k]:9.1%}"
             )
         return "\n".join(lines)
 
     def summary(self) -> str:
         accuracy = f", relative error {self.relative_error:.2%}" if self.relative_error > 0 else ""
-        needs = ", ".join(f"{self.k_for(coverage)} hold {coverage:.0%}" for coverage in (0.9, 0.95, 0.99))
+        needs = ", ".join(f"{self.k_for(coverage)} recover {coverage:.0%}" for coverage in (0.9, COVERAGE, 0.99))
         return f"Ranking of {len(self)} channels on {self.samples:,} samples ({self.estimator}{accuracy}): {needs}"
 
     def __repr__(self) -> str:
@@ -119,15 +165,15 @@ class Ranking:
         return f"{self.summary()}\n{self.table(_SHOWN_ROWS)}{rest}"
 
     def plot(self, path: str | PathLike[str] | None = None, *, k: int | None = None) -> Figure:
-        """Values, cumulative share and error against k, with `k` marked. The suffix of `path` picks its format."""
+        """Values, shares and error against k, with `k` marked. The suffix of `path` picks its format."""
         from codec.support.figures import new_figure, save_figure
 
-        k = self.k_for(0.95) if k is None else k
+        k = self.k_for(COVERAGE) if k is None else k
         check_count("k", k, 1, len(self))
         figure = new_figure(panels=3, managed=path is None)
         values, shares, errors = figure.axes
         draw_values(values, self.values, self.stderr, self.order, k)
-        draw_shares(shares, self.cumulative, k)
+        draw_shares(shares, self.cumulative, self.recovered, k)
         draw_errors(errors, self.errors, k)
         if path is not None:
             save_figure(figure, Path(path))
@@ -151,20 +197,29 @@ class Ranking:
             fields = json.loads(text)
             values, stderr, errors = (np.array(fields[name], float) for name in ("values", "stderr", "errors"))
             order, count = np.array(fields["order"], int), len(values)
-            if (values.shape, stderr.shape, errors.shape) != ((count,), (count,), (count + 1,)) or not count:
+            by_value, doubts = (
+                None if fields.get(name) is None else np.array(fields[name], kind)
+                for name, kind in (("by_value", int), ("doubts", float))
+            )
+            curves = {each.shape for each in (errors, doubts) if each is not None}
+            if (values.shape, stderr.shape, *curves) != ((count,), (count,), (count + 1,)) or not count:
                 raise ValueError("its lists differ in length")
-            if sorted(order.tolist()) != [*range(count)] or not np.isfinite(values).all():
+            orders = [sorted(each.tolist()) for each in (order, by_value) if each is not None]
+            if any(each != [*range(count)] for each in orders) or not np.isfinite(values).all():
                 raise ValueError("it must have a value and a place for every channel")
             bottleneck = fields["bottleneck"] and _read_bottleneck(fields["bottleneck"], count)
-            return cls(values, stderr, order, errors, str(fields["estimator"]), int(fields["samples"]), bottleneck)
-        except (ValueError, TypeError, LookupError, RecursionError, OverflowError) as error:
+            estimator, samples = str(fields["estimator"]), int(fields["samples"])
+            return cls(values, stderr, order, errors, estimator, samples, bottleneck, by_value, doubts)
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError) as error:
             raise CodecError(f"this is not a ranking in JSON: {error!r}") from error
 
 
 def _read_bottleneck(fields: dict[str, Any], players: int) -> Bottleneck:
     shape, groups = tuple(map(int, fields["shape"])), [tuple(map(int, group)) for group in fields["groups"]]
     members = sorted(channel for group in groups for channel in group)
-    if len(groups) != players or len(members) != shape[0] or members != [*range(len(members))]:
+    if not 1 <= (axis := int(fields.get("axis", 1))) <= len(shape):
+        raise ValueError(f"its latents have no axis {axis}")
+    if len(groups) != players or len(members) != shape[axis - 1] or members != [*range(len(members))]:
         raise ValueError("its groups do not cover its channels")
     baseline = np.array(fields["baseline"], float)
     np.broadcast_to(baseline, shape)
@@ -172,4 +227,5 @@ def _read_bottleneck(fields: dict[str, Any], players: int) -> Bottleneck:
     for _, _, kind in inputs:
         if not re.fullmatch(r"bool|u?int(8|16|32|64)|b?float\w+|complex(64|128)", kind):
             raise ValueError(f"an input has the type {kind!r}")
-    return Bottleneck(shape, baseline, groups, inputs)
+    rotation = None if fields.get("rotation") is None else np.array(fields["rotation"], float).reshape(players, players)
+    return Bottleneck(shape, baseline, groups, inputs, axis, rotation)

@@ -1,19 +1,22 @@
-"""Shapley values by sampling: every sample gets an order of its own, and that order's opposite.
+"""Shapley values by sampling. A *draw* gives one sample an order of its own, and that order's opposite.
 
 The wanted value is a mean over samples, so noise that differs from sample to sample cancels, where one order shared
-by all would not. The opposite order cancels the interactions of pairs exactly.
+by all would not. The opposite order cancels the interactions of pairs exactly. Samples are drawn as often as their
+stakes deserve, and a cheap guess at every sample's values, where the game has one, speaks for those never drawn.
 """
 
-import math
 from collections.abc import Callable
 
 import numpy as np
 
 from codec.shapley.game import Estimate, Game
+from codec.shapley.panel import Panel, stakes_of
 
-_FEWEST_DRAWS = 16  # before the estimated error is believed
-_MOST_REPEATS = 256
-_GROWTH = 1.5
+_FEWEST_DRAWS = 32  # before the estimated error is believed
+_MOST_IN_A_CENSUS = 64  # samples; so few cannot speak for each other
+_FIRST_REPEATED, _REPEATED_EVERY = 12, 32
+_LEAST_GROWTH, _MOST_GROWTH = 1.05, 3
+_ROUND = 8  # draws; batches of few different sizes let a backend reuse its kernels
 _BATCH_POSITIONS = 1 << 17
 
 
@@ -26,28 +29,25 @@ def sample(
     report: Callable[[float], None] = lambda done: None,
 ) -> Estimate:
     """Sample until the relative error is estimated at `tolerance`, or `max_orders` are spent."""
-    random = np.random.default_rng(seed)
-    shuffled = random.permutation(game.samples)
-    tally = _Tally(game, shuffled)
     budget = max(1, max_orders // 2)
-    # Only a sample that is drawn twice tells the noise of the orders from the differences between samples.
-    repeats = min(max(_FEWEST_DRAWS, game.samples // 32), _MOST_REPEATS, game.samples, budget // 2)
-    batch = max(1, min(_BATCH_POSITIONS // game.players, game.samples // 16 + _FEWEST_DRAWS))
-    done, goal, expected = 0, min(max(2 * repeats, _FEWEST_DRAWS), budget), budget
+    census = game.samples <= min(_MOST_IN_A_CENSUS, budget // 2)
+    random, tally = np.random.default_rng(seed), _Tally(game, census, np.random.default_rng([seed, 1]))
+    batch = max(1, min(_BATCH_POSITIONS // game.players, game.samples // 16 + 4 * _FEWEST_DRAWS))
+    goal, expected = min(max(_FEWEST_DRAWS, 2 * game.samples * census), budget), budget
     while True:
-        for start in range(done, goal, batch):
-            draws = np.arange(start, min(start + batch, goal))
-            slots = np.where(draws < repeats, draws, draws - repeats) % game.samples
-            tally.add(slots, _draw(game, shuffled[slots], random))
-            report((draws[-1] + 1) / expected)
-        done, estimate = goal, tally.estimate()
-        if done >= budget or (tolerance and estimate.relative_error <= tolerance):
+        slots = tally.schedule(goal)
+        for start in range(0, len(slots), batch):
+            some = slots[start : start + batch]
+            tally.add(some, _draw(game, tally.queue[some], random))
+            report((goal - len(slots) + start + len(some)) / expected)
+        estimate = tally.estimate()
+        if goal >= budget or (tolerance and estimate.relative_error <= tolerance):
             return estimate
-        needed = done * (estimate.relative_error / tolerance) ** 2 if tolerance else budget
-        expected = min(math.ceil(max(needed, 1.1 * done)), budget)
-        # The error falls fastest as the last unseen samples come in, so always look there.
-        whole_pass = game.samples + repeats
-        goal = min(expected, math.ceil(_GROWTH * done), whole_pass if done < whole_pass else budget)
+        shortfall = (estimate.relative_error / tolerance) ** 2 if tolerance else np.inf
+        expected = np.fmin(max(shortfall, _LEAST_GROWTH) * goal + _ROUND, budget)
+        # The error falls faster than by the square-root law while unseen samples come in, so aim short.
+        growth = np.fmin(max(shortfall**0.7, _LEAST_GROWTH), _MOST_GROWTH)
+        goal = min(_ROUND * int(np.ceil(growth * goal / _ROUND)), budget)
 
 
 def sample_once(game: Game, seed: int = 0) -> np.ndarray:
@@ -62,52 +62,61 @@ def _draw(game: Game, samples: np.ndarray, random: np.random.Generator) -> np.nd
 
 
 class _Tally:
-    """Two-stage sampling (Cochran, 1977): samples without replacement, then orders for each with replacement."""
+    """Each sample is drawn at even intervals of one clock, at the rate of its stake and from a random phase.
 
-    def __init__(self, game: Game, shuffled: np.ndarray) -> None:
-        self.totals = None if game.totals is None else game.totals[shuffled]
-        self.seen = 0
-        self.counts = np.zeros(game.samples)
-        self.first = np.zeros((game.samples, game.players))  # pages that are never touched cost nothing
-        self.excess = np.zeros((game.samples, game.players))  # sums of later draws, less the first
-        self.squared_excess = np.zeros(game.players)
+    A sample's *slot* is its place in the `queue` of first draws, so those seen so far are always the first slots.
+    In a `census`, every sample is drawn at once.
+    """
+
+    def __init__(self, game: Game, census: bool, random: np.random.Generator) -> None:
+        self._census = census
+        stakes, phases = stakes_of(game), 1 - random.random(game.samples)
+        self.queue = np.argsort(phases / stakes)
+        self._stakes, self._phases = stakes[self.queue], phases[self.queue]
+        self._known = np.column_stack([self._stakes, *([] if game.totals is None else [game.totals[self.queue]])])
+        self._guesses = None if census or game.guesses is None else game.guesses[self.queue]
+        # Only a sample that is drawn twice tells the noise of the orders from the differences between samples.
+        slots = np.arange(game.samples)
+        self._repeated = (slots < _FIRST_REPEATED) | (slots % _REPEATED_EVERY == 0)
+        self._clock, self._counts = 0.0, np.zeros(game.samples, int)
+        self._sums, self._squares = np.zeros((2, game.samples, game.players))  # untouched pages cost nothing
+
+    def schedule(self, draws: int) -> np.ndarray:
+        """Run the clock on until there are `draws` in all, and give the slots of the new ones."""
+        reach = slice(draws + 1)
+        stakes, phases, repeated = self._stakes[reach], self._phases[reach], self._repeated[reach]
+
+        def due(clock: float) -> np.ndarray:
+            counts = (clock * stakes + (1 - phases)).astype(int).clip(self._census)
+            return np.minimum(counts + (repeated & (counts == 1)), draws)
+
+        late = (draws + len(stakes) + 1) / stakes.sum()
+        while late - self._clock > 1e-4 * late:
+            middle = (self._clock + late) / 2
+            self._clock, late = (middle, late) if due(middle).sum() <= draws else (self._clock, middle)
+        new = due(self._clock) - self._counts[reach]
+        self._counts[reach] += new
+        return np.repeat(np.arange(len(new)), new)
 
     def add(self, slots: np.ndarray, gains: np.ndarray) -> None:
-        unique, earliest = np.unique(slots, return_index=True)
-        new = earliest[unique >= self.seen]
-        self.first[slots[new]] = gains[new]
-        self.seen += len(new)
-        np.add.at(self.counts, slots, 1)
-        again = np.delete(np.arange(len(slots)), new)
-        excess = gains[again] - self.first[slots[again]]
-        np.add.at(self.excess, slots[again], excess)
-        self.squared_excess += np.square(excess).sum(axis=0)
+        unique, starts = np.unique(slots, return_index=True)
+        self._sums[unique] += np.add.reduceat(gains, starts)
+        self._squares[unique] += np.add.reduceat(np.square(gains), starts)
 
     def estimate(self) -> Estimate:
-        seen, counts = self.seen, self.counts[: self.seen]
-        draws, coverage = int(counts.sum()), seen / len(self.counts)
-        shift = self.excess[:seen] / counts[:, None]
-        means = self.first[:seen] + shift
-        values = means.mean(axis=0)
-        if draws == seen:
-            return Estimate(values, np.full_like(values, np.nan), 2 * draws)
-        within = (self.squared_excess - counts @ np.square(shift)).clip(0) / (draws - seen)
-        variance = coverage * within * np.mean(1 / counts)
-        if coverage < 1:
-            values, between = self._extrapolate(values, means - values)
-            variance += (1 - coverage) * between
-        return Estimate(values, np.sqrt(variance / seen), 2 * draws)
+        seen = np.count_nonzero(self._counts)
+        counts, stakes = self._counts[:seen, None], self._stakes[:seen]
+        panel = Panel(np.arange(seen), (self._clock * stakes).clip(self._census, 1), self._known)
+        means = self._sums[:seen] / counts
+        values, between = panel.mean(means)
+        if self._guesses is not None:
+            correction, unguessed = panel.mean(means - self._guesses[:seen])
+            if unguessed.sum() <= between.sum():
+                values, between = self._guesses.mean(axis=0) + correction, unguessed
 
-    def _extrapolate(self, values: np.ndarray, deviations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Values for all samples from those seen, and the variance between samples.
-
-        The totals of the unseen samples are known. Regressing on them removes noise, and keeps the sum exact.
-        """
-        if self.totals is not None and self.seen >= _FEWEST_DRAWS:
-            totals = self.totals[: self.seen]
-            centred = totals - totals.mean()
-            if np.abs(centred).max() > 1e-6 * np.abs(totals).max():
-                slopes = centred @ deviations / (centred @ centred)
-                values = values + slopes * (self.totals.mean() - totals.mean())
-                deviations = deviations - np.outer(centred, slopes)
-        return values, np.square(deviations).sum(axis=0) / max(1, self.seen - 2)
+        noise = (self._squares[:seen] - counts * np.square(means)).clip(0) / np.maximum(counts - 1, 1)
+        repeated, once = self._repeated[:seen], counts[:, 0] == 1
+        typical = (noise[repeated] / stakes[repeated, None]).sum(axis=0) / stakes[repeated].sum()
+        noise[once] = np.outer(np.square(stakes[once]), typical if counts.max() > 1 else np.nan)
+        within = (1 / panel.chances) @ (noise / counts) / len(self._counts) ** 2
+        return Estimate(values, np.sqrt(between + within), 2 * int(counts.sum()))

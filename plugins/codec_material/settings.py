@@ -22,7 +22,7 @@ _RANGES: Mapping[str, tuple[Any, float, float]] = {
 class Settings:
     k: int | None = None
     coverage: float = 0.99
-    """Without k: the share of the channels' total Shapley value to keep."""
+    """Without k: the share of the measured drop in error that the kept channels must recover."""
     width: int | None = None
     """Channels before pruning."""
     effort: float = 1.0

@@ -6,7 +6,7 @@ from torch import nn
 import codec
 from codec.networks.dasp.moments import Moments, rule_for
 from codec.networks.dasp.tape import record
-from codec.networks.task import evaluating
+from codec.networks.modules import evaluating
 from ranking.networks import Lit, conv_decoder, mlp, random
 
 DRAWS = 40_000

@@ -75,6 +75,7 @@ def ranked(encoder, decoder, data, **options):
     return latents, codec.rank(decoder, latents, max_orders=8, **options)
 
 
+@pytest.mark.filterwarnings("ignore:no weights of")
 @pytest.mark.parametrize("baseline", [0.0, [0.5, -1, 2, 0, 0.25, 1]])
 @pytest.mark.parametrize("kind", PAIRS)
 def test_pruned_pair_equals_the_masked_original_and_trains_on(kind, baseline):
@@ -135,6 +136,7 @@ def test_coverage_chooses_k_and_all_channels_give_plain_copies():
     assert torch.equal(whole[0].weight, decoder[0].weight)
 
 
+@pytest.mark.filterwarnings("ignore:no weights of")
 def test_a_pruned_decoder_can_be_ranked_and_pruned_again():
     encoder, decoder, data = conv_encoder(), conv_decoder(6), random(*PICTURES)
     for k in (4, 2):

@@ -197,7 +197,11 @@ def with_nan(tensor):
         ({"targets": random(6, 1)}, r"output has the shape \(2,\).*targets have the shape \(1,\)"),
         ({"inputs": [random(5, 3)]}, r"shape of inputs\[0\]"),
         ({"decoder": lambda z: z[:, :2] / z[:, 2:]}, "gave NaN or infinity"),
-        ({"decoder": lambda z: (z, z)}, "must return one tensor"),
+        ({"decoder": lambda z: "text"}, "must return a tensor"),
+        ({"axis": 0}, "cannot have their channels on the axis 0"),
+        ({"axis": 2}, "cannot have their channels on the axis 2"),
+        ({"rotate": True, "groups": [[0, 1], [2, 3]]}, "neither groups nor a precedence"),
+        ({"measured": 2}, "measured"),
         ({"loss": lambda output, target: 1.0}, "the loss must give a tensor"),
         ({"baseline": [0, 0]}, r"baseline has the shape \(2,\)"),
         ({"baseline": float("nan")}, "NaN or infinity in the baseline"),
@@ -232,7 +236,7 @@ def test_shares_and_k_for(simple):
     assert simple.order.tolist() == [1, 3, 0, 2]
     assert simple.cumulative == pytest.approx([0, 0.5, 0.875, 1, 1])
     assert [simple.k_for(coverage) for coverage in (0.1, 0.6, 0.95, 1)] == [1, 2, 3, 3]
-    assert "3 hold 95%" in repr(simple)
+    assert "3 recover 95%" in repr(simple)
     with pytest.raises(codec.CodecError, match="coverage"):
         simple.k_for(95)
 
@@ -249,5 +253,6 @@ def test_json_is_strict_and_round_trips(simple):
 def test_plot_shows_the_ranking_and_writes_a_file(simple, tmp_path):
     _, shares, errors = simple.plot(tmp_path / "ranking.png").axes
     assert shares.lines[0].get_ydata() == pytest.approx(simple.cumulative)
+    assert shares.lines[1].get_ydata() == pytest.approx(simple.recovered)
     assert errors.lines[0].get_ydata() == pytest.approx(simple.errors)
     assert (tmp_path / "ranking.png").read_bytes().startswith(b"\x89PNG")

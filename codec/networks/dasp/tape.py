@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from codec.errors import CodecError
+from codec.networks.modules import module_of
 
 _SHAPE_ONLY = {
     *("__get__", "__len__", "dim", "is_contiguous", "is_floating_point", "numel", "size", "stride"),
@@ -119,7 +120,7 @@ class _Recorder(TorchFunctionMode):
 
 def record(decoder: Any, run: Callable[[Tensor], Tensor], latents: Tensor) -> Tape:
     """Follow `run(latents)`. `decoder` only lends its layers' names."""
-    if isinstance(decoder, torch.jit.ScriptModule):
+    if isinstance(module_of(decoder), torch.jit.ScriptModule):
         raise unsupported("TorchScript", "the decoder")
     traced = latents.clone()
     recorder = _Recorder(traced)
@@ -128,7 +129,7 @@ def record(decoder: Any, run: Callable[[Tensor], Tensor], latents: Tensor) -> Ta
         recorder.layers.pop()
 
     with ExitStack() as hooks:
-        for name, module in decoder.named_modules() if isinstance(decoder, nn.Module) else ():
+        for name, module in module_of(decoder).named_modules():
             label = f"the layer {name!r} ({type(module).__name__})" if name else type(module).__name__
             hooks.enter_context(module.register_forward_pre_hook(lambda *_, label=label: recorder.layers.append(label)))
             hooks.enter_context(module.register_forward_hook(leave))

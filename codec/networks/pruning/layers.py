@@ -1,6 +1,5 @@
 """Cutting channels out of single layers, in place."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -11,19 +10,6 @@ _NORMS = (
     *(nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm),
     *(nn.InstanceNorm1d, nn.InstanceNorm2d, nn.InstanceNorm3d),
 )
-
-
-@dataclass(frozen=True)
-class ConstantChannel:
-    """A decoder's forward pre-hook, which inserts a channel that is `level` everywhere."""
-
-    position: int
-    level: float
-
-    def __call__(self, decoder: nn.Module, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        latents, *rest = args
-        constant = torch.full_like(latents[:, :1], self.level)
-        return torch.cat([latents[:, : self.position], constant, latents[:, self.position :]], dim=1), *rest
 
 
 def channels_last(layer: nn.Module, tensor: Tensor) -> Tensor:
@@ -37,41 +23,60 @@ def widths(layer: Any) -> tuple[int, int]:
     return (layer.in_features, layer.out_features) if dense else (layer.in_channels, layer.out_channels)
 
 
+def is_pointwise(layer: Any) -> bool:
+    """Whether a convolution only mixes the channels at each place, into as many."""
+    plain = {*layer.kernel_size, *layer.stride} == {1} and (isinstance(layer.padding, str) or not any(layer.padding))
+    return plain and layer.in_channels == layer.out_channels
+
+
 def _input_axis(layer: nn.Module) -> int:
     return 0 if getattr(layer, "transposed", False) else 1
 
 
-def _replace(layer: nn.Module, name: str, tensor: Tensor) -> None:
+def replace(layer: nn.Module, name: str, tensor: Tensor) -> None:
     old = getattr(layer, name)
-    trained = isinstance(old, nn.Parameter | None)
-    tensor = tensor.detach().clone(memory_format=torch.contiguous_format)
-    setattr(layer, name, nn.Parameter(tensor, old is None or old.requires_grad) if trained else tensor)
+    tensor = tensor.detach().to(old).clone(memory_format=torch.contiguous_format)
+    setattr(layer, name, nn.Parameter(tensor, old.requires_grad) if isinstance(old, nn.Parameter) else tensor)
+
+
+def by_inputs(layer: Any) -> Tensor:
+    """A view of a layer's weight as (inputs, outputs, ...)."""
+    return layer.weight.detach().movedim(_input_axis(layer), 0)
+
+
+def by_outputs(layer: Any) -> Tensor:
+    """A view of a layer's weight as (outputs, inputs, ...)."""
+    return by_inputs(layer).transpose(0, 1)
+
+
+def set_weights(layer: Any, weight: Tensor, bias: Tensor | None = None) -> None:
+    """`weight` is (inputs, outputs, ...), of any new widths. A layer without a bias is given none."""
+    replace(layer, "weight", weight.movedim(0, _input_axis(layer)))
+    if bias is not None and layer.bias is not None:
+        replace(layer, "bias", bias)
+    kind = "features" if isinstance(layer, nn.Linear) else "channels"
+    setattr(layer, f"in_{kind}", weight.shape[0])
+    setattr(layer, f"out_{kind}", weight.shape[1])
+
+
+def bias_of(layer: Any) -> Tensor:
+    return layer.weight.new_zeros(widths(layer)[1]) if layer.bias is None else layer.bias.detach()
 
 
 def cut_outputs(layer: Any, keep: Tensor) -> None:
-    axis = 1 - _input_axis(layer)
-    _replace(layer, "weight", layer.weight.movedim(axis, 0)[keep].movedim(0, axis))
-    if layer.bias is not None:
-        _replace(layer, "bias", layer.bias[keep])
-    setattr(layer, "out_features" if isinstance(layer, nn.Linear) else "out_channels", int(keep.sum()))
+    set_weights(layer, by_inputs(layer)[:, keep], bias_of(layer)[keep])
 
 
-def cut_inputs(layer: Any, dropped: Tensor, levels: Tensor, spare: Tensor) -> None:
-    """Remove the `dropped` columns, which are always at their `levels`.
+def cut_inputs(layer: Any, dropped: Tensor, levels: Tensor) -> Tensor:
+    """Remove the `dropped` columns, which are always at their `levels`. Returns their effect, (outputs, ...)."""
+    weight = by_inputs(layer)
+    set_weights(layer, weight[~dropped])
+    return torch.tensordot(levels[dropped].to(weight), weight[dropped], dims=1)
 
-    What they gave moves into the `spare` columns, which stay, or into the bias if there are none.
-    """
-    axis, keep = _input_axis(layer), ~dropped | spare
-    weight = layer.weight.detach().movedim(axis, 0).clone()
-    effect = torch.tensordot(levels[~keep], weight[~keep], dims=1)
-    if effect.any() and spare.any():
-        column = int((levels.abs().cpu() * spare).argmax())
-        weight[column] += effect / levels[column]
-    elif effect.any():
-        shift = effect.reshape(len(effect), -1).sum(1)
-        _replace(layer, "bias", shift if layer.bias is None else layer.bias + shift)
-    _replace(layer, "weight", weight[keep].movedim(0, axis))
-    setattr(layer, "in_features" if isinstance(layer, nn.Linear) else "in_channels", int(keep.sum()))
+
+def make_identity(layer: Any, width: int, bias: Tensor | None = None) -> None:
+    weight = torch.eye(width).reshape(width, width, *layer.kernel_size)
+    set_weights(layer, weight, torch.zeros(width) if bias is None else bias)
 
 
 def cut_through(layer: Any, keep: Tensor) -> None:
@@ -83,4 +88,4 @@ def cut_through(layer: Any, keep: Tensor) -> None:
         setattr(layer, count, int(keep.sum()))
         for name in ("weight", "bias", "running_mean", "running_var"):
             if getattr(layer, name, None) is not None:
-                _replace(layer, name, getattr(layer, name)[keep])
+                replace(layer, name, getattr(layer, name)[keep])

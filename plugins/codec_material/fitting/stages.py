@@ -74,7 +74,7 @@ def fit(capture: Capture, settings: Settings, show_progress: bool = False) -> Fi
 
 
 def _report_k(ranking: codec.Ranking, k: int, aloud: bool) -> None:
-    report = f"kept k={k} of {len(ranking)} channels, which hold {ranking.cumulative[k]:.1%} of the Shapley value"
+    report = f"kept k={k} of {len(ranking)} channels, which recover {ranking.recovered[k]:.1%} of the drop in error"
     logger.info(report)
     if aloud:
         print(report, file=sys.stderr)
