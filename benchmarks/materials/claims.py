@@ -9,6 +9,7 @@ import torch
 from scipy.stats import spearmanr
 
 from benchmarks.materials.cases import Case
+from codec import Ranking
 from codec_material.fitting.autoencoder import Autoencoder
 from codec_material.fitting.recipes import recipe_for
 from codec_material.settings import Settings
@@ -33,14 +34,14 @@ def claims(case: Case, k: int, effort: float) -> dict[str, Any]:
         return network
 
     wide, narrow = trained(recipe.architecture.channels), trained(k)
-    early = wide.rank()
+    early = _papers(wide.rank())
     pruned = Autoencoder(case.samples, case.source[1], recipe, seed=0, progress=_quietly)
     pruned.load_state_dict(wide.state_dict())
     pruned.prune(early, k)
     pruned.nested = False  # the paper trains no prefixes
     for network in (wide, narrow, pruned):
         network.learn(range(half, steps))
-    late, rng = wide.rank(), np.random.default_rng(0)
+    late, rng = _papers(wide.rank()), np.random.default_rng(0)
     counts = range(1, len(late))
     orders = [rng.permutation(len(late)) for _ in range(_RANDOM_ORDERS)]
     return {
@@ -49,12 +50,16 @@ def claims(case: Case, k: int, effort: float) -> dict[str, Any]:
         "narrow from the start": _psnr(narrow, [np.arange(k)])[0],
         "rank correlation": spearmanr(early.values, late.values).statistic,
         "best k shared": len({*early.order[:k]} & {*late.order[:k]}),
-        "k at half time": [early.k_for(coverage) for coverage in COVERAGES],
-        "k at the end": [late.k_for(coverage) for coverage in COVERAGES],
+        "k at half time": np.searchsorted(early.cumulative, COVERAGES).tolist(),
+        "k at the end": np.searchsorted(late.cumulative, COVERAGES).tolist(),
         "cumulative": late.cumulative.tolist(),
         "Shapley order": _psnr(wide, [late.order[:count] for count in counts]),
         "random order": np.mean([_psnr(wide, [order[:count] for count in counts]) for order in orders], 0).tolist(),
     }
+
+
+def _papers(ranking: Ranking) -> Ranking:
+    return replace(ranking, order=ranking.by_value)
 
 
 @torch.no_grad()

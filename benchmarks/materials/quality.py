@@ -21,11 +21,11 @@ RTI_K, BTF_K, CUT_K = 9, 8, 5
 POLYNOMIALS = {"PTM": ptm_terms} | {f"HSH {order}": partial(hsh_terms, order=order) for order in (1, 2, 3)}
 
 
-def stream(case: Case, k: int, effort: float) -> dict[str, Any]:
+def stream(case: Case, k: int | None, effort: float) -> dict[str, Any]:
     start = time.process_time()
     data = codec.encode(case.source, model="material", k=k, effort=effort)
     seconds, info = time.process_time() - start, codec.inspect(data)
-    cuts = [codec.truncate(data, k=count) for count in range(1, k + 1)]
+    cuts = [codec.truncate(data, k=count) for count in range(1, info.k + 1)]
     return {
         "effort": effort,
         "CPU seconds": seconds,
@@ -68,7 +68,9 @@ def save(path: Path, results: dict[str, Any]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sources", type=Path, nargs="+")
-    parser.add_argument("--parts", nargs="+", choices=["stream", "narrow", "peers", "claims"], help="default: all")
+    parser.add_argument(
+        "--parts", nargs="+", choices=["stream", "narrow", "chosen", "peers", "claims"], help="default: all"
+    )
     parser.add_argument("--effort", type=float, default=1)
     parser.add_argument("--claims-effort", type=float, default=0.25)
     parser.add_argument("--first-unseen", type=int, default=7, choices=range(8), help="counted from 0")
@@ -77,7 +79,7 @@ def main() -> None:
     for source in arguments.sources:
         case, path = Case(source, arguments.first_unseen), arguments.output / f"{source.stem}.json"
         kind, k = ("RTI", RTI_K) if case.is_rti else ("BTF", BTF_K)
-        parts = arguments.parts or ["stream", "peers", "narrow" if case.is_rti else "claims"]
+        parts = arguments.parts or ["stream", "peers", *(["narrow", "chosen"] if case.is_rti else ["claims"])]
         save(path, {"kind": kind, "shape": case.shape, "first unseen": arguments.first_unseen})
         if "stream" in parts:
             save(path, {"stream": stream(case, k, arguments.effort)})
@@ -85,6 +87,8 @@ def main() -> None:
             save(path, peers(case))
         if "narrow" in parts:
             save(path, {"narrow": stream(case, CUT_K, arguments.effort)})
+        if "chosen" in parts:
+            save(path, {"chosen": stream(case, None, arguments.effort)})
         if "claims" in parts:
             save(path, {"claims": claims(case, k, arguments.claims_effort)})
         print(f"{source}: done", flush=True)

@@ -72,6 +72,10 @@ def test_coverage_chooses_k_and_says_so(caplog):
     assert [message.split(" channels")[0] for message in caplog.messages] == [f"kept k={k} of 16" for k in (few, many)]
 
 
+def test_one_channel_is_enough_for_a_stream():
+    assert np.isfinite(codec.decode(quickly(SMALL, k=1)).render((0, 0, 1))).all()
+
+
 def test_coarser_maps_take_fewer_bytes():
     source = photographs(FEW), FEW
     fine, coarse = (codec.inspect(quickly(source, k=2, effort=0.03, coarseness=each)) for each in (0.2, 8))

@@ -42,7 +42,7 @@ def regress(cuts: Iterable[tuple[np.ndarray, np.ndarray]], floor: float, rank: i
         explained = (np.linalg.solve(gram, cross) * cross).sum()
         error = max(np.square(targets).sum(dtype=np.float64) / inputs.shape[1] - explained, 0) + floor + LEAST_ERROR
         moments.append(np.hstack([gram, cross]) / error)
-    total = moments[-1] + CUT_WEIGHT * np.mean(moments[:-1] or 0, 0)
+    total = moments[-1] + CUT_WEIGHT * np.mean(moments[:-1] or [0], 0)
     gram, cross = np.hsplit(total / total[-1, len(total) - 1], [len(total)])
     centre, mean = gram[-1, :-1], cross[-1]
     covariance, cross = gram[:-1, :-1] - np.outer(centre, centre), cross[:-1] - np.outer(centre, mean)

@@ -52,6 +52,7 @@ def fit(capture: Capture, settings: Settings, show_progress: bool = False) -> Fi
         samples = gather(capture, settings.hdr, bool(recipe.architecture.lobes), rng, progress, rank)
     with stage("fitting texels") as progress:
         autoencoder = Autoencoder(samples, capture.lights, recipe, int(settings.seed), progress)
+        autoencoder.nested = settings.k is None  # or it would lean on every channel that it has, and seem to need them
         choice = Choice(settings.k, settings.coverage, most=MAX_SAMPLES // capture.texels)
         ranking, k = narrow(autoencoder, recipe.texel_steps, round(recipe.texel_steps * recipe.wide_share), choice)
     if settings.k is None:
