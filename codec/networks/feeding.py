@@ -47,7 +47,7 @@ def drawer(data: Any, targets: Any, inputs: Inputs) -> Draw:
         with torch.random.fork_rng(devices=()):  # a sampler may pick a part of the data, such as that for training
             indices = sorted(index for batch in _every_batch(data) for index in batch)
         return _from_items(data.dataset, indices, data.collate_fn, split)
-    if isinstance(data, Dataset) and isinstance(data, Sized) and not isinstance(data, IterableDataset):
+    if isinstance(data, Sized) and hasattr(data, "__getitem__") and not isinstance(data, IterableDataset):
         return _from_items(data, range(len(data)), default_collate, split)
     if not isinstance(data, Iterable):
         raise CodecError("a Dataset must have a length, or be an IterableDataset")

@@ -21,8 +21,8 @@ from codec.training.muon import has_fast_bfloat16
 _LEAST_WORK = 1 << 14  # multiplications of a row, under which other costs decide
 _FINEST_ROUGH_TOLERANCE = 0.005
 _SAME = 1e-4  # of the range of the losses
-_TRIED_SAMPLES, _TRIED_SIZES = 4, 16
-_ROUGH_BATCHES = 2
+_TRIED_SAMPLES, _TRIED_SIZES = 4, 8
+_ROUGH_BATCHES = 3
 _FEWEST_SUMMED = 8
 
 
@@ -37,12 +37,12 @@ class LossGame(Game):
 
     def with_shortcuts(self) -> Self:
         """The same game, played faster if the decoder's convolutions allow it."""
-        if not self.task.convolves:
-            return self
-        return self._changed(_SAME, _shortcuts=Shortcuts(self.task))._summing_too()
-
-    def _summing_too(self) -> Self:
-        return self._changed(_SAME, _summing=True) if self._shortcuts and self.players >= _FEWEST_SUMMED else self
+        layers, quicker = self.task.layers, self
+        if torch.conv2d in layers and self.players >= _FEWEST_SUMMED:
+            quicker = self._changed(_SAME, _shortcuts=Shortcuts(self.task), _summing=True)
+        if torch.conv_transpose2d in layers and quicker is self:
+            quicker = self._changed(_SAME, _shortcuts=Shortcuts(self.task))
+        return quicker
 
     def roughly(self, tolerance: float) -> Self:
         """The game in bfloat16, if that is faster here and its rounding stays well under `tolerance`."""
@@ -58,14 +58,15 @@ class LossGame(Game):
         """Another way of playing is taken only if it gives the same losses along a few orders."""
         if self.task.device.type != "cpu" or self.task.work < _LEAST_WORK:
             return self
-        random, ends = np.random.default_rng(0), self.ends
-        other = copy(self)
+        if "ends" not in vars(self):
+            self.ends = self._quick_ends()
+        other, ends = copy(self), self.ends
         vars(other).update(changes)
         other._rows = self.task.batch_size or self._rows * (
             _ROUGH_BATCHES if other._rough and self.task.fits_cache else 1
         )
         samples = np.argsort(ends[:, 1] - ends[:, 0])[: _TRIED_SAMPLES if self.task.fits_cache else 1]
-        positions = self.order.draw(len(samples), random)[:, :1]
+        positions = self.order.draw(len(samples), np.random.default_rng(0))[:, :1]
         sizes = np.unique(np.linspace(0, self.players, _TRIED_SIZES).round())
         wanted = self.losses(samples, positions, sizes)
         try:
@@ -74,6 +75,20 @@ class LossGame(Game):
             return self
         return other if np.sqrt(np.mean((found - wanted) ** 2)) <= slack * np.ptp(wanted, axis=2).mean() else self
 
+    def _quick_ends(self) -> np.ndarray:
+        """With no channel, most decoders give every sample the same output."""
+        task, samples = self.task, np.arange(self.samples)
+        if task.inputs or not task.fits_cache or task.batch_size:
+            return self.ends
+        empty = self._decode(torch.zeros(2, 1, task.channels, dtype=task.dtype), samples[[0, -1]])
+        if not torch.equal(*empty):
+            return self.ends
+        parts = []
+        for some in np.split(samples, range(self._rows, self.samples, self._rows)):
+            whole, targets = task.decode(task.latents_of(some), some)[:, None], task.targets_of(some)
+            parts.append(_to_numpy([self._loss(each, targets) for each in (empty[:1].expand_as(whole), whole)]))
+        return np.concatenate(parts, dtype=float)
+
     def losses(self, samples: np.ndarray, positions: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         losses = np.empty((*positions.shape[:2], len(sizes)))
         for paths, chunks in self._outputs(samples, positions, sizes):
@@ -81,11 +96,26 @@ class LossGame(Game):
             losses[paths] = _to_numpy([self._loss(outputs, targets) for outputs in chunks])
         return losses
 
+    def common_losses(self, samples: np.ndarray, positions: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        if len(sizes) > 1 or len(positions) == 1:
+            return super().common_losses(samples, positions, sizes)
+        # Single coalitions go side by side as an order's do, and share their sample's latents and targets likewise.
+        present = torch.from_numpy((positions < sizes).take(self.task.player_of_channel, axis=1))
+        runs, parts = present.to(self.task.device, self.task.dtype).split(self._rows), []
+        batch = max(1, self._rows // len(positions))
+        for some in np.split(samples, range(batch, len(samples), batch)):
+            targets = self.task.targets_of(some)
+            outputs = (self._decode(run.expand(len(some), -1, -1), some) for run in runs)
+            parts.append(_to_numpy([self._loss(each, targets) for each in outputs]))
+        return np.concatenate(parts, dtype=float)[..., None]
+
     def gains(self, samples: np.ndarray, positions: np.ndarray) -> np.ndarray:
         if not self._rough:
             return super().gains(samples, positions)
         # Beside exact ends, the first and the last to join would be credited with all of the rounding.
-        gains = -np.diff(self.losses(samples, positions, np.arange(self.players + 1)))
+        # So an order is followed up to all players, and its opposite, a step behind, from none.
+        one, opposite = self.losses(samples, positions + np.c_[0:2], np.arange(1, self.players + 1)).swapaxes(0, 1)
+        gains = -np.stack([np.diff(one, prepend=opposite[:, :1]), np.diff(opposite, append=one[:, -1:])], axis=1)
         return _summing_to(gains, -np.diff(self.ends[samples])[:, None])
 
     @cached_property
@@ -95,17 +125,18 @@ class LossGame(Game):
         slopes: list[Tensor] = []
         if self.totals is None or not task.fits_cache:
             return None
-        for samples in np.split(np.arange(self.samples), range(task.rows, self.samples, task.rows)):
+        for samples in np.split(np.arange(self.samples), range(self._rows, self.samples, self._rows)):
             latents, targets = task.latents_of(samples), task.targets_of(samples)
-            present = latents.new_full((len(samples), self.players), 0.5).requires_grad_()
+            present = latents.new_full((len(samples), task.channels), 0.5).requires_grad_()
             try:
                 with torch.enable_grad():
                     with self._precision():
-                        outputs = task.decode(task.masked(latents, present[:, task.player_of_channel]), samples)
+                        outputs = task.decode(task.masked(latents, present), samples)
                     slopes += torch.autograd.grad(self._loss(outputs[:, None], targets).sum(), present)
             except FAILURES:  # not every decoder has a gradient
                 return None
-        gains = -torch.cat(slopes).cpu().double().numpy()
+        sums = torch.zeros(self.samples, self.players, dtype=torch.float64)
+        gains = sums.index_add_(1, torch.from_numpy(task.player_of_channel), -torch.cat(slopes).cpu().double()).numpy()
         return _summing_to(gains, self.totals[:, None]) if np.isfinite(gains).all() else None
 
     def _precision(self) -> AbstractContextManager[object]:
@@ -123,17 +154,19 @@ class LossGame(Game):
         # In whatever order the outputs lie in memory.
         axes = 0, 1, *sorted(range(2, outputs.ndim), key=outputs.stride, reverse=True)
         outputs, targets = (each.permute(axes).reshape(*each.shape[:2], -1) for each in (outputs, targets[:, None]))
-        return (outputs.sub_(targets) if self._rough else _precise(outputs) - targets).square_().mean(2)
+        differences = outputs.sub_(targets) if self._rough else _precise(outputs) - targets
+        return torch.linalg.vector_norm(differences, dim=2).square() / differences.shape[2]
 
     def _decode(self, present: Tensor, samples: np.ndarray) -> Tensor:
-        """The outputs for `present`, which is (samples, coalitions, channels), with a row for each coalition."""
+        """The outputs for `present`, which is (samples, coalitions, channels), by sample and coalition."""
         task = self.task
         if self._shortcuts and self._summing and present.shape[1] >= _FEWEST_SUMMED:
             masked = self._shortcuts.stand_in(samples, present)
         else:
             masked = task.masked(task.latents_of(samples)[:, None], present).flatten(0, 1)
         with self._precision(), self._shortcuts or nullcontext():
-            return task.decode(masked, samples.repeat(present.shape[1]))
+            outputs = task.decode(masked, samples.repeat(present.shape[1]))
+        return outputs.reshape(*present.shape[:2], *task.output_shape)
 
     def _outputs(
         self, samples: np.ndarray, positions: np.ndarray, sizes: np.ndarray
@@ -145,8 +178,7 @@ class LossGame(Game):
         def decode(samples: np.ndarray, positions: np.ndarray) -> Iterator[Tensor]:
             joins = torch.from_numpy(positions.take(task.player_of_channel, axis=1)).to(task.device, torch.float32)
             for run in runs:
-                outputs = self._decode((run[:, None] - joins[:, None]).clamp_(0, 1).to(task.dtype), samples)
-                yield outputs.reshape(len(samples), len(run), *task.output_shape)
+                yield self._decode((run[:, None] - joins[:, None]).clamp_(0, 1).to(task.dtype), samples)
 
         batch = max(1, self._rows // len(sizes))
         for start in range(0, count, batch):

@@ -16,7 +16,7 @@ from codec.networks.modules import Network, evaluating
 from codec.networks.outputs import latents_of
 from codec.networks.task import Inputs, Loss, Task
 from codec.shapley.exact import enumerate_values
-from codec.shapley.measuring import improved_order, losses_against_k
+from codec.shapley.measuring import errors_against_k, improved_order
 from codec.shapley.ordering import best_first
 from codec.shapley.panel import Panel
 from codec.shapley.precedence import Pairs, PartialOrder
@@ -29,9 +29,8 @@ _ESTIMATORS = ("sampler", "exact", "dasp")
 _BUDGET_ORDERS, _BUDGET_PASSES = 1 << 14, 8
 _FEWEST_MEASURED = 256
 _CHEAP_WORK, _ROW_WORK = 1 << 27, 1 << 10  # multiplications: some milliseconds, and what the smallest row is worth
-_SEARCH_SHARE, _MEASURING_SHARE = 0.1, 0.25  # of the estimator's own work
+_SEARCH_SHARE, _MEASURING_SHARE = 0.05, 0.2  # of the estimator's own work
 _KEPT_BYTES = 30 << 20
-_DOUBT = 3  # standard errors
 _QUIET_SECONDS = 2
 
 
@@ -123,7 +122,7 @@ def rank(
             order = improved_order(quick, by_value, max(cheap, int(_SEARCH_SHARE * spent)), random)
         affordable = int(max(cheap, _MEASURING_SHARE * spent)) // played.players
         panel = Panel.of(played, measured or max(_FEWEST_MEASURED, affordable), random)
-        errors, doubts = _errors_against_k(played if len(panel.samples) == task.samples else quick, order, panel)
+        errors, doubts = errors_against_k(played if len(panel.samples) == task.samples else quick, order, panel)
 
     shapes = [
         (key, tuple(value.shape[1:]), str(value.dtype).removeprefix("torch.")) for key, value in task.inputs.items()
@@ -133,16 +132,6 @@ def rank(
     return Ranking(
         estimate.values, estimate.stderr, order, errors, estimator, task.samples, bottleneck, by_value, doubts
     )
-
-
-def _errors_against_k(game: LossGame, order: np.ndarray, panel: Panel) -> tuple[np.ndarray, np.ndarray]:
-    """The mean loss with the first k of `order`, for each k, and how much higher it could be."""
-    losses, ends = losses_against_k(game, order, panel), game.ends[panel.samples]
-    losses += ends[:, 1:] - losses[:, -1:]  # what a rough game adds to every loss
-    losses[:, 0] = ends[:, 0]
-    errors, variances = panel.mean(losses)
-    variances[[0, -1]] = 0
-    return errors, _DOUBT * np.sqrt(variances)
 
 
 @contextmanager

@@ -23,6 +23,7 @@ _MEMORY_BYTES = 1 << 26
 _FEWEST_ROWS = 16  # where memory allows, since a call costs about as much as a few rows
 _CONVOLUTIONS = (torch.conv1d, torch.conv2d, torch.conv3d)
 _TRANSPOSED = (torch.conv_transpose1d, torch.conv_transpose2d, torch.conv_transpose3d)
+_NEUTRAL_SLACK = 0.05
 _ROTATED_AT_ONCE = 1 << 22
 
 
@@ -119,8 +120,8 @@ class Task:
             advice = "pass axis=-1 to rank those channels, or axis=1 to go on as now"
             message = f"axis 1 of the latents is ranked, but the decoder's first layer reads their last axis; {advice}"
             warnings.warn(message, CodecWarning, stacklevel=3)
-        self.work, self.convolves = meter.work // _PROBE_ROWS, meter.convolves
-        """The multiplications that a row takes in dense and convolutional layers, and whether it meets the latter."""
+        self.layers, self.work = meter.layers, meter.work // _PROBE_ROWS
+        """Torch's functions for the dense and convolutional layers that a row meets, and its multiplications there."""
         row_bytes = meter.largest // _PROBE_ROWS
         budget = _CACHE_BYTES * torch.get_num_threads() if self.device.type == "cpu" else _MEMORY_BYTES
         self.rows = batch_size or max(budget // row_bytes, min(_FEWEST_ROWS, _MEMORY_BYTES // row_bytes), 1)
@@ -178,7 +179,8 @@ class Task:
         if (offset := seen(zeros)) is None or not offset.any():
             return zeros
         slopes = torch.stack([seen(unit) - offset for unit in torch.eye(self.channels)], dim=1)  # type: ignore[operator]
-        return -torch.linalg.pinv(slopes) @ offset
+        levels = -torch.linalg.pinv(slopes) @ offset
+        return levels if seen(levels).norm() < _NEUTRAL_SLACK * offset.norm() else zeros  # type: ignore[union-attr]
 
     def _probe(self) -> "_Meter":
         """Try the decoder and the loss."""
@@ -212,7 +214,8 @@ class _Meter(TorchFunctionMode):
         super().__init__()
         self._shape = latents.shape
         self.largest = self.work = 0
-        self.convolves = self.read_last_axis = False
+        self.layers: set[Any] = set()
+        self.read_last_axis = False
         self.under_kernel: Tensor | None = None
         """The centre of what the first kernel of several taps took."""
 
@@ -224,7 +227,7 @@ class _Meter(TorchFunctionMode):
         if (dense or func in _CONVOLUTIONS + _TRANSPOSED) and len(args) > 1:
             taken, weight = args[:2]
             self.read_last_axis |= dense and not self.work and taken.shape == self._shape
-            self.convolves |= not dense
+            self.layers.add(func)
             self.work += (taken if func in _TRANSPOSED else result).numel() * weight.shape[1:].numel()
             if self.under_kernel is None and weight.shape[2:].numel() > 1:
                 self.under_kernel = taken[0, :, *(size // 2 for size in taken.shape[2:])].cpu().double()

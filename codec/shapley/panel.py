@@ -50,7 +50,8 @@ class Panel:
         known = self.known if count >= _SAMPLES_A_SLOPE * self.known.shape[1] else self.known[:, :1]
         facts, weighted = known[self.samples] / self.chances[:, None], measured / self.chances[:, None]
         scales = np.linalg.norm(facts, axis=0) + 1e-300
-        slopes = np.linalg.pinv(facts / scales, 1e-6) @ weighted / scales[:, None]
+        units = facts / scales
+        slopes = np.linalg.lstsq(units.T @ units, units.T @ weighted, 1e-9)[0] / scales[:, None]
         unexplained = weighted - facts @ slopes
         freedom = count / (count - len(slopes)) if count > len(slopes) else np.nan
         variance = freedom * (1 - self.chances) @ np.square(unexplained) / population**2

@@ -15,7 +15,7 @@ from codec.shapley.panel import Panel, stakes_of
 _FEWEST_DRAWS = 32  # before the estimated error is believed
 _MOST_IN_A_CENSUS = 64  # samples; so few cannot speak for each other
 _FIRST_REPEATED, _REPEATED_EVERY = 12, 32
-_LEAST_GROWTH, _MOST_GROWTH = 1.05, 3
+_LEAST_GROWTH, _MOST_GROWTH = 1.04, 4
 _ROUND = 8  # draws; batches of few different sizes let a backend reuse its kernels
 _BATCH_POSITIONS = 1 << 17
 
@@ -75,6 +75,7 @@ class _Tally:
         self._stakes, self._phases = stakes[self.queue], phases[self.queue]
         self._known = np.column_stack([self._stakes, *([] if game.totals is None else [game.totals[self.queue]])])
         self._guesses = None if census or game.guesses is None else game.guesses[self.queue]
+        self._guessed = 0 if self._guesses is None else self._guesses.mean(axis=0)
         # Only a sample that is drawn twice tells the noise of the orders from the differences between samples.
         slots = np.arange(game.samples)
         self._repeated = (slots < _FIRST_REPEATED) | (slots % _REPEATED_EVERY == 0)
@@ -87,11 +88,12 @@ class _Tally:
         stakes, phases, repeated = self._stakes[reach], self._phases[reach], self._repeated[reach]
 
         def due(clock: float) -> np.ndarray:
-            counts = (clock * stakes + (1 - phases)).astype(int).clip(self._census)
+            counts = (clock * stakes + (1 - phases)).astype(int)
+            counts += self._census & (counts == 0)
             return np.minimum(counts + (repeated & (counts == 1)), draws)
 
         late = (draws + len(stakes) + 1) / stakes.sum()
-        while late - self._clock > 1e-4 * late:
+        while late - self._clock > late / draws / 64:
             middle = (self._clock + late) / 2
             self._clock, late = (middle, late) if due(middle).sum() <= draws else (self._clock, middle)
         new = due(self._clock) - self._counts[reach]
@@ -108,11 +110,11 @@ class _Tally:
         counts, stakes = self._counts[:seen, None], self._stakes[:seen]
         panel = Panel(np.arange(seen), (self._clock * stakes).clip(self._census, 1), self._known)
         means = self._sums[:seen] / counts
-        values, between = panel.mean(means)
-        if self._guesses is not None:
-            correction, unguessed = panel.mean(means - self._guesses[:seen])
-            if unguessed.sum() <= between.sum():
-                values, between = self._guesses.mean(axis=0) + correction, unguessed
+        # A guess may be worse than none, so both ways are tried.
+        ways = np.hstack([means, *([] if self._guesses is None else [means - self._guesses[:seen]])])
+        each_values, each_between = (part.reshape(-1, means.shape[1]) for part in panel.mean(ways))
+        guessed = each_between[-1].sum() < each_between[0].sum()
+        values, between = each_values[int(guessed)] + guessed * self._guessed, each_between[int(guessed)]
 
         noise = (self._squares[:seen] - counts * np.square(means)).clip(0) / np.maximum(counts - 1, 1)
         repeated, once = self._repeated[:seen], counts[:, 0] == 1

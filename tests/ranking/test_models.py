@@ -137,6 +137,17 @@ def test_without_a_hook_only_the_border_differs():
     assert difference[..., 6:-6, 6:-6].abs().max() < 1e-6 < difference.abs().max()
 
 
+def test_the_neutral_baseline_is_zero_where_no_other_helps():
+    decoder = nn.Sequential(nn.Linear(4, 32), nn.Tanh(), nn.Unflatten(1, (8, 2, 2)), nn.Conv2d(8, 3, 3, padding=1))
+    assert not codec.rank(decoder, random(4, 4), baseline="neutral", max_orders=8).bottleneck.baseline.any()
+
+
+def test_all_channels_of_two_heads_can_be_rotated():
+    model, data, ranking, _ = ranked("SideBySide", rotate=True)
+    narrow = codec.prune(model.encode, model.decode, ranking, k=6)[1].__self__
+    torch.testing.assert_close(narrow.decode(encoded(narrow, data)), model.decode(encoded(model, data)))
+
+
 def test_a_number_for_each_channel_is_cut_with_them():
     class Scaled(models.TwoHeads):
         def __init__(self, latent=6):

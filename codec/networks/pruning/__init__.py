@@ -69,7 +69,7 @@ class _Cut:
         self._decoder = DecoderCut(decoder, bottleneck, kept, dropped)
         if encoder is not None:
             example = likely_input(encoder, decoded_in(self._decoder.masked.output)) if example is None else example
-            self._encoder = EncoderCut(encoder, example, bottleneck, kept, dropped or kept)
+            self._encoder = EncoderCut(encoder, example, bottleneck, kept)
             if rotation is not None:
                 self._encoder.rotate(encoder, rotation)
 

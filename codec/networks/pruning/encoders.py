@@ -36,12 +36,10 @@ def likely_input(encoder: Network, decoded: Tensor) -> Tensor:
 
 
 class EncoderCut:
-    """How to take the `dropped` channels out of copies of an encoder."""
+    """How to cut copies of an encoder down to the `kept` channels."""
 
-    def __init__(
-        self, encoder: Network, example: Tensor, bottleneck: Bottleneck, kept: list[int], dropped: list[int]
-    ) -> None:
-        self._example, self._kept, self._dropped = example, kept, dropped
+    def __init__(self, encoder: Network, example: Tensor, bottleneck: Bottleneck, kept: list[int]) -> None:
+        self._example, self._kept = example, kept
         self._axis, self._channels = bottleneck.axis, bottleneck.channels
         try:
             self._original = Run(encoder, example, {})
@@ -90,11 +88,11 @@ class EncoderCut:
         outputs = torch.arange(width)
         side_by_side, interleaved = outputs.view(-1, self._channels), outputs.view(self._channels, -1).T
         for rows in (side_by_side, interleaved)[: len(side_by_side)]:
-            other = run.held(self._example, name, rows[:, self._dropped].flatten())
+            other = run.held(self._example, name, rows[:, -max(1, self._channels - 1) :].flatten())  # all but the first
             if not (changed := self._changed_channels(run, other)).any():
                 return
             self._heads[name] = rows
-            if not changed[self._kept].any():
+            if not changed[0]:
                 break
         reached = run.reached_in(other)
         if readers := [reader for reader in reached if isinstance(run.layer(reader), WEIGHTED)]:
