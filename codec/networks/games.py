@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -16,14 +17,20 @@ from codec.networks.shortcuts import Shortcuts
 from codec.networks.task import Task
 from codec.shapley.game import Game
 from codec.shapley.precedence import Lattice, PartialOrder
-from codec.training.muon import has_fast_bfloat16
 
-_LEAST_WORK = 1 << 14  # multiplications of a row, under which other costs decide
-_FINEST_ROUGH_TOLERANCE = 0.005
-_SAME = 1e-4  # of the range of the losses
-_TRIED_SAMPLES, _TRIED_SIZES = 4, 8
-_ROUGH_BATCHES = 3
-_FEWEST_SUMMED = 8
+FEWEST_SUMMED = 8
+"""Coalitions of one sample that repay working out the response of each channel."""
+
+_ROUGH_BATCHES = 3  # times the usual size, as the numbers are smaller and each call costs more
+
+
+@dataclass(frozen=True)
+class Pace:
+    shortcuts: bool = False
+    summing: bool = False
+    """Whether the shortcuts may stand in for the masked latents."""
+    rough: bool = False
+    """Whether the decoder runs in bfloat16."""
 
 
 class LossGame(Game):
@@ -31,63 +38,29 @@ class LossGame(Game):
 
     def __init__(self, task: Task, order: PartialOrder) -> None:
         super().__init__(order, task.samples)
-        self.task, self._rows = task, task.rows
+        self.task, self.pace, self._rows = task, Pace(), task.rows
         self._shortcuts: Shortcuts | None = None
-        self._summing = self._rough = False
 
-    def with_shortcuts(self) -> Self:
-        """The same game, played faster if the decoder's convolutions allow it."""
-        layers, quicker = self.task.layers, self
-        if torch.conv2d in layers and self.players >= _FEWEST_SUMMED:
-            quicker = self._changed(_SAME, _shortcuts=Shortcuts(self.task), _summing=True)
-        if torch.conv_transpose2d in layers and quicker is self:
-            quicker = self._changed(_SAME, _shortcuts=Shortcuts(self.task))
-        return quicker
+    def at(self, pace: Pace) -> Self:
+        """The game at another pace, with the same `ends`."""
+        task, other = self.task, copy(self)
+        other.ends, other.pace, other._shortcuts = self.ends, pace, Shortcuts(task) if pace.shortcuts else None
+        other._rows = task.batch_size or task.rows * (_ROUGH_BATCHES if pace.rough and task.fits_cache else 1)
+        return other
 
-    def roughly(self, tolerance: float) -> Self:
-        """The game in bfloat16, if that is faster here and its rounding stays well under `tolerance`."""
-        fit = tolerance >= _FINEST_ROUGH_TOLERANCE and self.task.dtype == torch.float32
-        fit = fit and has_fast_bfloat16(torch.device("cpu"))
-        return (
-            self._changed(tolerance / 2, _rough=True, _shortcuts=self._shortcuts and Shortcuts(self.task))
-            if fit
-            else self
-        )
-
-    def _changed(self, slack: float, **changes: object) -> Self:
-        """Another way of playing is taken only if it gives the same losses along a few orders."""
-        if self.task.device.type != "cpu" or self.task.work < _LEAST_WORK:
-            return self
-        if "ends" not in vars(self):
-            self.ends = self._quick_ends()
-        other, ends = copy(self), self.ends
-        vars(other).update(changes)
-        other._rows = self.task.batch_size or self._rows * (
-            _ROUGH_BATCHES if other._rough and self.task.fits_cache else 1
-        )
-        samples = np.argsort(ends[:, 1] - ends[:, 0])[: _TRIED_SAMPLES if self.task.fits_cache else 1]
-        positions = self.order.draw(len(samples), np.random.default_rng(0))[:, :1]
-        sizes = np.unique(np.linspace(0, self.players, _TRIED_SIZES).round())
-        wanted = self.losses(samples, positions, sizes)
-        try:
-            found = other.losses(samples, positions, sizes)
-        except (*FAILURES, CodecError):
-            return self
-        return other if np.sqrt(np.mean((found - wanted) ** 2)) <= slack * np.ptp(wanted, axis=2).mean() else self
-
-    def _quick_ends(self) -> np.ndarray:
-        """With no channel, most decoders give every sample the same output."""
+    def share_empty_output(self) -> None:
+        """Find `ends` in half the time if, as usual, all samples have the same output with no channel."""
         task, samples = self.task, np.arange(self.samples)
         if task.inputs or not task.fits_cache or task.batch_size:
-            return self.ends
-        empty = self._decode(torch.zeros(2, 1, task.channels, dtype=task.dtype), samples[[0, -1]])
+            return
+        empty = self._decode(torch.zeros(2, 1, task.channels).to(task.device, task.dtype), samples[[0, -1]])
         if not torch.equal(*empty):
-            return self.ends
+            return
         parts = []
         for some in np.split(samples, range(self._rows, self.samples, self._rows)):
-            whole, targets = task.decode(task.latents_of(some), some)[:, None], task.targets_of(some)
+            targets, whole = task.targets_of(some), task.decode(task.latents_of(some), some)[:, None]
             parts.append(_to_numpy([self._loss(each, targets) for each in (empty[:1].expand_as(whole), whole)]))
-        return np.concatenate(parts, dtype=float)
+        self.ends = np.concatenate(parts, dtype=float)
 
     def losses(self, samples: np.ndarray, positions: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         losses = np.empty((*positions.shape[:2], len(sizes)))
@@ -110,7 +83,7 @@ class LossGame(Game):
         return np.concatenate(parts, dtype=float)[..., None]
 
     def gains(self, samples: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        if not self._rough:
+        if not self.pace.rough:
             return super().gains(samples, positions)
         # Beside exact ends, the first and the last to join would be credited with all of the rounding.
         # So an order is followed up to all players, and its opposite, a step behind, from none.
@@ -140,27 +113,27 @@ class LossGame(Game):
         return _summing_to(gains, self.totals[:, None]) if np.isfinite(gains).all() else None
 
     def _precision(self) -> AbstractContextManager[object]:
-        return torch.autocast("cpu", torch.bfloat16) if self._rough else nullcontext()
+        return torch.autocast("cpu", torch.bfloat16) if self.pace.rough else nullcontext()
 
     def _loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         paths, sizes = outputs.shape[:2]
-        if self._rough:
+        if self.pace.rough:
             outputs = outputs.to(torch.float32, copy=True)
         if self.task.loss is not None:
             losses = self.task.loss(outputs.flatten(0, 1), targets.repeat_interleave(sizes, 0))
             return _precise(losses).reshape(paths, sizes, -1).mean(2)
-        if not (self._rough or self._shortcuts):
+        if self.pace == Pace():
             return (_precise(outputs) - targets[:, None]).square_().reshape(paths, sizes, -1).mean(2)
         # In whatever order the outputs lie in memory.
         axes = 0, 1, *sorted(range(2, outputs.ndim), key=outputs.stride, reverse=True)
         outputs, targets = (each.permute(axes).reshape(*each.shape[:2], -1) for each in (outputs, targets[:, None]))
-        differences = outputs.sub_(targets) if self._rough else _precise(outputs) - targets
+        differences = outputs.sub_(targets) if self.pace.rough else _precise(outputs) - targets
         return torch.linalg.vector_norm(differences, dim=2).square() / differences.shape[2]
 
     def _decode(self, present: Tensor, samples: np.ndarray) -> Tensor:
         """The outputs for `present`, which is (samples, coalitions, channels), by sample and coalition."""
         task = self.task
-        if self._shortcuts and self._summing and present.shape[1] >= _FEWEST_SUMMED:
+        if self._shortcuts and self.pace.summing and present.shape[1] >= FEWEST_SUMMED:
             masked = self._shortcuts.stand_in(samples, present)
         else:
             masked = task.masked(task.latents_of(samples)[:, None], present).flatten(0, 1)
@@ -192,10 +165,6 @@ class OutputGame(LossGame):
     @cached_property
     def totals(self) -> None:
         return None
-
-    def roughly(self, tolerance: float) -> Self:
-        """Rounding would add to every absolute change, and so would not average out."""
-        return self
 
     def gains(self, samples: np.ndarray, positions: np.ndarray) -> np.ndarray:
         return self._changes(samples, positions, np.arange(self.players + 1))

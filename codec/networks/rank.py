@@ -14,6 +14,7 @@ from codec.networks.dasp import propagate_values
 from codec.networks.games import LossGame, OutputGame
 from codec.networks.modules import Network, evaluating
 from codec.networks.outputs import latents_of
+from codec.networks.pacing import roughly, with_shortcuts
 from codec.networks.task import Inputs, Loss, Task
 from codec.shapley.exact import enumerate_values
 from codec.shapley.measuring import errors_against_k, improved_order
@@ -100,9 +101,9 @@ def rank(
             if groups is not None or partial_order.pairs:
                 raise CodecError("rotating mixes all the channels, so it goes with neither groups nor a precedence")
             task.rotate()
-        played = quick = _GAMES[game](task, partial_order).with_shortcuts()
+        played = quick = with_shortcuts(_GAMES[game](task, partial_order))
         if estimator == "sampler":
-            quick, budget = played.roughly(tolerance), max(_BUDGET_ORDERS, 2 * _BUDGET_PASSES * task.samples)
+            quick, budget = roughly(played, tolerance), max(_BUDGET_ORDERS, 2 * _BUDGET_PASSES * task.samples)
             estimate = sample(quick, tolerance=tolerance, max_orders=max_orders or budget, seed=seed, report=report)
             if max_orders is None and estimate.relative_error > tolerance:
                 warnings.warn(
@@ -115,23 +116,32 @@ def rank(
         else:
             estimate = propagate_values(played, sizes or played.players, report)
 
-        order = by_value = np.array(best_first(estimate.values.tolist(), [1] * played.players, partial_order.pairs))
-        random, cheap = np.random.default_rng([seed, 2]), _CHEAP_WORK // max(task.work, _ROW_WORK)
-        spent = played.players * (estimate.orders or int(task.samples / _MEASURING_SHARE))
-        if improve:
-            order = improved_order(quick, by_value, max(cheap, int(_SEARCH_SHARE * spent)), random)
-        affordable = int(max(cheap, _MEASURING_SHARE * spent)) // played.players
-        panel = Panel.of(played, measured or max(_FEWEST_MEASURED, affordable), random)
-        errors, doubts = errors_against_k(played if len(panel.samples) == task.samples else quick, order, panel)
+        by_value = np.array(best_first(estimate.values.tolist(), [1] * played.players, partial_order.pairs))
+        searched, measured = _effort(task, estimate.orders, measured)
+        random = np.random.default_rng([seed, 2])
+        order = improved_order(quick, by_value, searched, random) if improve else by_value
+        panel = Panel.of(played, measured, random)
+        errors, doubts = errors_against_k(played if measured >= task.samples else quick, order, panel)
+    bottleneck = _bottleneck(task)
+    return Ranking(
+        estimate.values, estimate.stderr, order, errors, estimator, task.samples, bottleneck, by_value, doubts
+    )
 
+
+def _effort(task: Task, orders: int, measured: int | None) -> tuple[int, int]:
+    """The losses to spend on improving the order, and the samples to measure it on, after so many sampled `orders`."""
+    players, cheap = len(task.groups), _CHEAP_WORK // max(task.work, _ROW_WORK)
+    spent = players * (orders or task.samples / _MEASURING_SHARE)
+    searched = max(cheap, round(_SEARCH_SHARE * spent), players * (measured or 0))
+    return searched, measured or max(_FEWEST_MEASURED, max(cheap, round(_MEASURING_SHARE * spent)) // players)
+
+
+def _bottleneck(task: Task) -> Bottleneck:
     shapes = [
         (key, tuple(value.shape[1:]), str(value.dtype).removeprefix("torch.")) for key, value in task.inputs.items()
     ]
     levels, rotation = task.baseline.cpu().double().numpy(), None if task.rotation is None else task.rotation.numpy()
-    bottleneck = Bottleneck(tuple(task.latents.shape[1:]), levels, task.groups, shapes, task.axis, rotation)
-    return Ranking(
-        estimate.values, estimate.stderr, order, errors, estimator, task.samples, bottleneck, by_value, doubts
-    )
+    return Bottleneck(tuple(task.latents.shape[1:]), levels, task.groups, shapes, task.axis, rotation)
 
 
 @contextmanager

@@ -12,8 +12,8 @@ from codec.shapley.game import Game
 from codec.shapley.panel import Panel
 
 _FEWEST_SEARCHED, _MOST_SEARCHED = 8, 256  # samples
-_HASTY_SHARE = 0.35  # of the undecided players, settled in one round
-_CERTAINTY = 2  # standard errors by which a set must beat the one by value
+_HASTY_SHARE = 0.25  # of the undecided players, settled in one round
+_CERTAINTY = 1  # standard errors by which a set must beat the one by value
 _DOUBT = 3  # standard errors
 _NEGLIGIBLE = 0.01  # of the whole drop in loss
 _TIE = 1e-3

@@ -66,7 +66,9 @@ def test_the_share_is_recovered_on_all_samples_even_where_only_some_were_measure
     for share in np.linspace(0.02, 1, 50):
         assert errors[0] - errors[ranking.k_for(share)] >= share * (errors[0] - errors[-1])
     everywhere = codec.rank(decoder, latents, targets, tolerance=0.05, seed=seed, measured=3000)
-    np.testing.assert_allclose(everywhere.errors, errors, rtol=1e-5, atol=1e-9)
+    np.testing.assert_allclose(
+        everywhere.errors, true_errors(everywhere, decoder, latents, targets), rtol=1e-5, atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("estimator", ["sampler", "exact"])
