@@ -96,6 +96,7 @@ class _Tally:
         while late - self._clock > late / draws / 64:
             middle = (self._clock + late) / 2
             self._clock, late = (middle, late) if due(middle).sum() <= draws else (self._clock, middle)
+        self._clock = max(self._clock, phases[0] / stakes[0] * (1 + 1e-9))  # however soon the second sample follows
         new = due(self._clock) - self._counts[reach]
         self._counts[reach] += new
         return np.repeat(np.arange(len(new)), new)

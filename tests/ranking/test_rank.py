@@ -9,6 +9,10 @@ from hypothesis import strategies as st
 from torch import nn
 
 import codec
+from codec.networks.games import LossGame
+from codec.networks.task import Task
+from codec.shapley.precedence import PartialOrder
+from codec.shapley.sampler import sample
 from ranking.networks import Lit, conv_decoder, masked, mlp, random
 
 ESTIMATORS = ["sampler", "exact", "dasp"]
@@ -36,6 +40,11 @@ def test_sampler_agrees_with_exact_within_its_error_bars(samples, options):
     scores = np.array([(run.values - exact) / run.stderr for run in runs])
     assert 0.7 < np.sqrt(np.mean(scores**2)) < 1.35  # the bars are neither too short nor too long
     assert np.abs(scores).max() < 4.5
+
+
+def test_the_smallest_budget_always_draws_a_sample():
+    game = LossGame(Task(mlp(2, 3).requires_grad_(False), random(8, 2), None), PartialOrder(2))
+    assert {sample(game, tolerance=0, max_orders=4, seed=seed).orders for seed in range(300)} == {4}
 
 
 def test_sampler_stops_at_one_percent():
