@@ -66,6 +66,13 @@ def cutting(result: Result) -> dict[str, float]:
     return {f"{name}, {measure}": row[measure] for measure in MEASURES for name, row in (("cut", cut), ("k=5", narrow))}
 
 
+def chosen(result: dict[str, Any]) -> dict[str, Any]:
+    """The fit that chooses its own k, beside that with 9 channels."""
+    cuts = {"chosen": result["chosen"]["cuts"], f"k={RTI_K}": result["stream"]["cuts"]}
+    row = {"k": len(cuts["chosen"])} | {f"{name}, kB": round(each[-1]["bytes"] / 1000) for name, each in cuts.items()}
+    return row | {f"{name}, {measure}": each[-1][measure] for measure in MEASURES for name, each in cuts.items()}
+
+
 def claims(result: Result) -> dict[str, Any]:
     found = result["claims"]
     return {
@@ -141,7 +148,12 @@ def main() -> None:
     found = {path.stem.removeprefix("realrti_"): json.loads(path.read_text()) for path in paths}
     rti, btf = ({name: result for name, result in found.items() if result["kind"] == kind} for kind in ("RTI", "BTF"))
     tables = (rti, rti_quality, "stream"), (btf, btf_quality, "stream"), (rti | btf, sizes, "stream")
-    for results, row_of, part in (*tables, (rti | btf, cutting, "narrow"), (btf, claims, "claims")):
+    for results, row_of, part in (
+        *tables,
+        (rti | btf, cutting, "narrow"),
+        (rti, chosen, "chosen"),
+        (btf, claims, "claims"),
+    ):
         if measured := {name: result for name, result in results.items() if part in result}:
             print(*table(measured, row_of), sep="\n")
     plot(rti | btf, against_channels, "channels", "Quality against channels")

@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,9 @@ RESULTS = Path(__file__).with_name("results")
 CHANNELS = (8, 16, 32, 64, 128)
 DECODERS = {"MLP": (MLP, 512), "convolutional": (CONVOLUTIONAL, 64)}
 GOAL = 0.01
+HEADLINES = {"MLP": (MLP, 2048, 2000), "convolutional": (CONVOLUTIONAL, 64, 400)}
+"""Samples, and steps of training."""
+TURN = 0.4  # seconds
 LONGEST = 0.25  # seconds of one run, after which a curve ends
 
 Estimator = Callable[[int], np.ndarray]
@@ -55,12 +59,26 @@ class Problem:
         options = {"estimator": "exact"} if self.channels <= 8 else {"tolerance": self.accuracy, "max_orders": 1 << 24}
         return self.rank(seed=1 << 20, **options).values
 
-    def measure(self, estimator: Estimator, seeds: int) -> dict[str, float]:
+    def measure(self, estimator: Estimator, seeds: int, first_seed: int = 0) -> dict[str, float]:
         start = time.process_time()
-        values = [estimator(seed) for seed in range(seeds)]
+        values = [estimator(first_seed + seed) for seed in range(seeds)]
         seconds = (time.process_time() - start) / seeds
         error = np.linalg.norm(np.array(values) - self.truth) / np.linalg.norm(self.truth) / seeds**0.5
         return {"seconds": seconds, "error": float(error)}
+
+    def race(self, estimators: dict[str, Estimator], rounds: int) -> dict[str, dict[str, float]]:
+        """The estimators take turns, so that a busy machine slows them alike. The first is ours."""
+        runs: dict[str, list[dict[str, float]]] = {name: [] for name in estimators}
+        for turn, (name, estimator) in product(range(1, rounds + 1), estimators.items()):
+            while sum(run["seconds"] for run in runs[name]) < turn * TURN or len(runs[name]) < turn:
+                runs[name].append(self.measure(estimator, 1, first_seed=len(runs[name])))
+        rows = {}
+        for name, each in runs.items():
+            seconds, errors = np.array([[run["seconds"], run["error"]] for run in each]).T
+            error = float(np.sqrt(np.mean(errors**2)))
+            rows[name] = {"runs": len(each)} | with_time_to_goal({"seconds": float(seconds.mean()), "error": error})
+            rows[name]["times ours"] = rows[name]["seconds to 1%"] / next(iter(rows.values()))["seconds to 1%"]
+        return rows
 
     def ours(self, **options: Any) -> Estimator:
         return lambda seed: self.rank(seed, **options).values
@@ -107,24 +125,42 @@ def with_time_to_goal(run: dict[str, float]) -> dict[str, float]:
 
 
 def headline() -> dict[str, Any]:
-    """A 32-channel MLP with 2,048 samples, and one of 192 channels."""
-    problem = Problem(*MLP.problem(32, 2048, steps=2000), accuracy=0.001)
-    best = problem.best_per_evaluation()
-    runs = {
-        "sampler": problem.measure(problem.ours(), 20),
-        f"Captum, one call, {best} per evaluation": problem.measure(problem.captum(2, best), 64),
-        **{f"Captum, calls of {size}": problem.measure(problem.captum(1, 32, size), 8) for size in (4, 16, 64)},
-        "shapiq": problem.measure(problem.shapiq(512), 8),
+    """Both decoders at 32 channels, against Captum in a loop over batches of 4 samples, with 1 or 8 orders a call."""
+    results = {}
+    for name, (recipe, samples, steps) in HEADLINES.items():
+        problem = Problem(*recipe.problem(32, samples, steps), accuracy=0.001)
+        estimators = {
+            "sampler": problem.ours(),
+            "sampler, values alone": problem.ours(improve=False, measured=16),
+            **{f"Captum, {orders} a call": problem.captum(orders, 32, 4) for orders in (1, 8)},
+        }
+        results[name] = rows = problem.race(estimators, rounds=10)
+        # Captum's error varies much from seed to seed, and its square-root law is exact, so all of its runs are pooled.
+        loops = {orders: rows[f"Captum, {orders} a call"] for orders in (1, 8)}
+        weights = [row["runs"] for row in loops.values()]
+        variance = np.average([orders * row["error"] ** 2 for orders, row in loops.items()], weights=weights)
+        for orders, row in loops.items():
+            row["seconds to 1%"] = row["seconds"] / orders * float(variance) / GOAL**2
+            row["times ours"] = row["seconds to 1%"] / rows["sampler"]["seconds to 1%"]
+        print_table(name, rounded(rows))
+    return results
+
+
+def others() -> dict[str, Any]:
+    """The other estimators on the MLP, and the sampler on 192 channels."""
+    recipe, samples, steps = HEADLINES["MLP"]
+    problem = Problem(*recipe.problem(32, samples, steps))
+    estimators = {
+        "sampler": problem.ours(),
+        **{f"Captum, calls of {size}": problem.captum(1, 32, size) for size in (16, 64)},
+        "Captum, one call": problem.captum(2, problem.best_per_evaluation()),
+        "shapiq": problem.shapiq(512),
     }
-    rows = {name: with_time_to_goal(run) for name, run in runs.items()}
-    for row in rows.values():
-        row["times ours"] = row["seconds to 1%"] / rows["sampler"]["seconds to 1%"]
-    rows["dasp"] = problem.measure(problem.ours(estimator="dasp"), 1)
-    rows["dasp"]["times ours"] = rows["dasp"]["seconds"] / rows["sampler"]["seconds"]
+    rows = problem.race(estimators, rounds=8) | {"dasp": problem.measure(problem.ours(estimator="dasp"), 1)}
     wide = Problem(*MLP.problem(192, 2048))
     start, ranking = time.process_time(), wide.rank()
     rows["sampler, 192 channels"] = {"seconds": time.process_time() - start, "own estimate": ranking.relative_error}
-    print_table("32 channels", rounded(rows))
+    print_table("MLP", rounded(rows))
     return rows
 
 
@@ -175,7 +211,7 @@ def plot(results: dict[str, Any], path: Path) -> None:
 
 
 def main() -> None:
-    sections = {section.__name__: section for section in (headline, curves)}
+    sections = {section.__name__: section for section in (headline, others, curves)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)} (default: all)")
     torch.set_num_threads(1)

@@ -59,7 +59,7 @@ def experiment(recipe: Recipe, held_out: Tensor, steps: int, samples: int, seed:
     wide, narrow = recipe.build(WIDE), recipe.build(NARROW)
     options: dict[str, Any] = {"seed": seed, "tolerance": 0.02, "progress": False}
     training = {"steps": steps, "batch_size": recipe.batch_size, "learning_rate": recipe.learning_rate}
-    found = codec.find_width(*wide, recipe.draw, k=NARROW, samples=samples, **training, **options)
+    found = codec.find_width(*wide, recipe.draw, k=NARROW, samples=samples, concentrate=False, **training, **options)
     wide = recipe.trained(found.wide, steps // 2, [seed, 1])
     narrow_at_half = recipe.trained(narrow, steps // 2, [seed, 0])
     narrow = recipe.trained(narrow_at_half, steps // 2, [seed, 1])
@@ -72,8 +72,13 @@ def experiment(recipe: Recipe, held_out: Tensor, steps: int, samples: int, seed:
         PAPERS: codec.rank(wide[1], latents[: samples // 4], game="output", estimator="dasp", sizes=4, **options),
     }
     random = np.random.default_rng(seed)
-    orders = [rankings["end"].order, rankings[PAPERS].order, *(random.permutation(WIDE) for _ in range(RANDOM_ORDERS))]
-    by_loss, by_output, *others = curves(wide, held_out[: len(held_out) // 4], np.array(orders))
+    orders = [
+        rankings["end"].by_value,
+        rankings[PAPERS].by_value,
+        rankings["end"].order,
+        *(random.permutation(WIDE) for _ in range(RANDOM_ORDERS)),
+    ]
+    by_loss, by_output, improved, *others = curves(wide, held_out[: len(held_out) // 4], np.array(orders))
     halves_and_ends = {
         "wide": (found.wide, wide),
         "pruned": (codec.prune(*found.wide, found.ranking, NARROW), (found.encoder, found.decoder)),
@@ -83,10 +88,16 @@ def experiment(recipe: Recipe, held_out: Tensor, steps: int, samples: int, seed:
         "steps": steps,
         "PSNR": {name: [psnr(pair, held_out) for pair in pairs] for name, pairs in halves_and_ends.items()},
         "shares": {name: ranking.shares.tolist() for name, ranking in rankings.items()},
-        "k for 92%, 95%": {name: [ranking.k_for(0.92), ranking.k_for(0.95)] for name, ranking in rankings.items()},
+        "k for 92%, 95%": {
+            name: np.searchsorted(each.cumulative, (0.92, 0.95)).tolist() for name, each in rankings.items()
+        },
         "rank correlation": float(spearmanr(found.ranking.values, rankings["end"].values).statistic),
-        "kept by both": len({*found.ranking.kept(NARROW)} & {*rankings["end"].kept(NARROW)}),
-        "Shapley orders": {"loss game": by_loss.tolist(), "paper's game": by_output.tolist()},
+        "kept by both": len({*found.ranking.kept(NARROW)} & {*orders[0][:NARROW].tolist()}),
+        "Shapley orders": {
+            "loss game": by_loss.tolist(),
+            "paper's game": by_output.tolist(),
+            "improved order": improved.tolist(),
+        },
         "random orders": np.array(others).tolist(),
     }
 
@@ -146,8 +157,8 @@ def plot_claims(run: dict[str, Any], title: str, path: Path) -> None:
     agreement.set(ylabel="share at the end")
     orders.plot(counts, np.transpose(run["random orders"]), color="0.85", linewidth=0.8)
     orders.plot(counts, np.mean(run["random orders"], axis=0), color="0.4", label="mean of random orders")
-    for (game, curve), colour in zip(run["Shapley orders"].items(), ("C1", "C2"), strict=True):
-        orders.plot(counts, curve, marker=".", color=colour, label=f"Shapley order, {game}")
+    for (game, curve), colour in zip(run["Shapley orders"].items(), ("C1", "C2", "C3"), strict=True):
+        orders.plot(counts, curve, marker=".", color=colour, label=game)
     orders.set(title="(c) order", xlabel="channels kept", ylabel="held-out PSNR (dB)")
     for name, values in run["shares"].items():
         shares.plot(counts, 100 * np.cumsum([0, *sorted(values, reverse=True)]), label=name)

@@ -17,7 +17,7 @@ def draw_values(axes: Axes, values: np.ndarray, stderr: np.ndarray, order: np.nd
     axes.bar(places, values[order], yerr=2 * stderr[order], color=np.where(places <= k, "C0", "0.7"))
     axes.set(xlabel="channels, best first", ylabel="Shapley value, with two standard errors")
     if len(order) <= _MOST_LABELS:
-        axes.set_xticks(places, map(str, order), fontsize=6)
+        axes.set_xticks(places, map(str, order), fontsize=6, rotation=90 * (len(order) > _MOST_LABELS // 2))
 
 
 def draw_shares(axes: Axes, cumulative: np.ndarray, recovered: np.ndarray, k: int) -> None:

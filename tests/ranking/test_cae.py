@@ -73,6 +73,14 @@ def test_a_metric_of_the_users_ranks_the_same_channels(photo):
     assert codec.decode(streams[0]) == codec.decode(streams[1])
 
 
+@pytest.mark.parametrize(("options", "k"), [("--error 1", 1), ("--plain -k 7", 7)])
+def test_width_command_takes_an_error_and_the_plain_method(folder, capsys, options, k):
+    assert (
+        main(f"width cae in {options} --steps 2 --samples 2 --set channels=8 --set width=4 --set crop=16".split()) == 0
+    )
+    assert f"{k} channels, which recovered" in capsys.readouterr().err
+
+
 def test_width_command_writes_narrow_weights_that_encode(folder, capsys):
     command = shlex.split("width cae in -k 5 --steps 4 --samples 2 --set channels=8 --set width=4 --set crop=16")
     assert main(command) == 0
