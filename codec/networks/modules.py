@@ -86,6 +86,15 @@ def evaluating(network: Any, seed: int = 0, sampling: bool = False) -> Iterator[
             module.training = mode
 
 
+def accepts(network: Network, first: Tensor, inputs: Mapping[int | str, Tensor]) -> bool:
+    try:
+        with evaluating(network):
+            call(network, first.clone(), inputs)
+    except FAILURES:
+        return False
+    return True
+
+
 class FixedNoise(TorchFunctionMode):
     """Every random number is `level`, so that a network that samples can be compared with a narrower one."""
 

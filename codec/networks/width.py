@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader
 from codec.errors import CodecError
 from codec.networks.concentrating import Concentrator
 from codec.networks.feeding import drawer
-from codec.networks.modules import FAILURES, call, copied, evaluating, is_owned, joined, placement
+from codec.networks.modules import FAILURES, accepts, copied, evaluating, is_owned, joined, placement
 from codec.networks.narrowing import Choice, narrow
 from codec.networks.outputs import Sample, gaussian, latents_in, sampler_for
 from codec.networks.pairs import PairTrainee, Penalty
@@ -183,7 +183,8 @@ class _Search:
             shape = tuple(self._example.shape)
             raise CodecError(f"the encoder gives no latents for a batch of shape {shape}: {error}") from error
         place = checked_axis(axis, latents.shape)
-        if not sample and not self._takes(latents, inputs) and self._takes(latents.chunk(2, place)[0], inputs):
+        whole, half = (accepts(trainee.decoder, each, inputs) for each in (latents, latents.chunk(2, place)[0]))
+        if half and not whole and not sample:  # the mean and the log-variance, side by side
             self._mean = lambda output: latents_in(output).chunk(2, place)[0]
             self._sample = lambda output: gaussian(
                 self._mean(output), (latents_in(output).chunk(2, place)[1] / 2).exp()
@@ -235,14 +236,6 @@ class _Search:
     def _batch(self, count: int) -> Any:
         torch.manual_seed(self._seed)  # a data set may alter its items at random
         return self.trainee.batch(count, np.random.default_rng(self._seed), self.device)
-
-    def _takes(self, latents: Tensor, inputs: Mapping[int | str, Tensor]) -> bool:
-        try:
-            with evaluating(self.trainee.decoder):
-                call(self.trainee.decoder, latents, inputs)
-        except FAILURES:
-            return False
-        return True
 
     def _ranked(self, count: int, **options: Any) -> Ranking:
         encoder, decoder, seed = self.trainee.encoder, self.trainee.decoder, self._seed

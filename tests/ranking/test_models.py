@@ -148,6 +148,14 @@ def test_all_channels_of_two_heads_can_be_rotated():
     torch.testing.assert_close(narrow.decode(encoded(narrow, data)), model.decode(encoded(model, data)))
 
 
+def test_an_encoder_of_one_size_goes_with_a_decoder_of_any():
+    model, data, _ = built("Transformer")
+    decoder, latents = mlp(6, 12), model.encode(data)
+    ranking = codec.rank(decoder, latents, axis=-1, max_orders=8)
+    encode, _ = codec.prune(model.encode, decoder, ranking, k=2)
+    torch.testing.assert_close(encode(data), latents[..., ranking.kept(2)])
+
+
 def test_a_number_for_each_channel_is_cut_with_them():
     class Scaled(models.TwoHeads):
         def __init__(self, latent=6):

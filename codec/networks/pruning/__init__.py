@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from codec.errors import CodecError, CodecWarning
-from codec.networks.modules import Network, copied, is_owned, joined, module_of
+from codec.networks.modules import Network, accepts, copied, is_owned, joined, module_of
 from codec.networks.outputs import decoded_in
 from codec.networks.pruning import settings
-from codec.networks.pruning.decoders import DecoderCut, rotate_decoder
+from codec.networks.pruning.decoders import DecoderCut, rotate_decoder, trial
 from codec.networks.pruning.encoders import EncoderCut, likely_input
 from codec.networks.pruning.probe import describe, refusal
 from codec.shapley.ranking import Bottleneck, Ranking
@@ -68,7 +68,10 @@ class _Cut:
         dropped = sorted({*range(self._channels)} - {*kept})
         self._decoder = DecoderCut(decoder, bottleneck, kept, dropped)
         if encoder is not None:
-            example = likely_input(encoder, decoded_in(self._decoder.masked.output)) if example is None else example
+            if example is None:
+                example = likely_input(encoder, decoded_in(self._decoder.masked.output))
+                if not accepts(encoder, example, {}):  # it may insist on the full size, though the decoder does not
+                    example = likely_input(encoder, decoded_in(trial(decoder, bottleneck, shrink=False).output))
             self._encoder = EncoderCut(encoder, example, bottleneck, kept)
             if rotation is not None:
                 self._encoder.rotate(encoder, rotation)

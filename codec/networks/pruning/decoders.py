@@ -19,12 +19,12 @@ _PROBED_VALUES = 32  # of each channel: enough that a rectifier or a sign lets s
 _PROBED_SIDE = 8
 
 
-def _trial(decoder: Network, bottleneck: Bottleneck, dropped: Sequence[int]) -> Run:
-    """A run on random latents, with `dropped` at the baseline. Maps are small ones if the decoder takes those."""
+def trial(decoder: Network, bottleneck: Bottleneck, dropped: Sequence[int] = (), shrink: bool = True) -> Run:
+    """A run on random latents, with `dropped` at the baseline. Its maps `shrink` if the decoder takes small ones."""
     device, dtype = placement(decoder, torch.zeros(()))
     axis, whole = bottleneck.axis, bottleneck.shape
     small = tuple(size if place == axis else min(size, _PROBED_SIDE) for place, size in enumerate(whole, start=1))
-    for shape in dict.fromkeys([small, whole]):
+    for shape in dict.fromkeys([small if shrink else whole, whole]):
         rows = max(2, _PROBED_VALUES * bottleneck.channels // math.prod(shape))
         inputs = {
             key: torch.rand(rows, *size).to(device, dtype if "float" in kind else getattr(torch, kind))
@@ -50,7 +50,7 @@ def _reached(run: Run, changed: Tensor) -> tuple[Run, dict[str, Tensor]]:
 
 def rotate_decoder(decoder: Network, bottleneck: Bottleneck, rotation: Tensor) -> None:
     """Make it take rotated latents, in place."""
-    run, count = _trial(decoder, bottleneck, ()), bottleneck.channels
+    run, count = trial(decoder, bottleneck), bottleneck.channels
     # Each channel moves by a different amount, which tells whose columns are whose.
     steps = along(torch.arange(1, count + 1), bottleneck.axis, run.first.ndim).to(run.first)
     other, reached = _reached(run, run.first + steps)
@@ -75,7 +75,7 @@ class DecoderCut:
     """How to take the `dropped` channels out of copies of a decoder."""
 
     def __init__(self, decoder: Network, bottleneck: Bottleneck, kept: list[int], dropped: list[int]) -> None:
-        self.masked = run = _trial(decoder, bottleneck, dropped)
+        self.masked = run = trial(decoder, bottleneck, dropped)
         axis, changed = bottleneck.axis, run.first.clone()
         view = changed.movedim(axis, 1)
         view[:, dropped] += 2 * torch.randn(view[:, dropped].shape).to(view)
