@@ -9,6 +9,10 @@ from hypothesis import strategies as st
 from torch import nn
 
 import codec
+from codec.networks.games import LossGame
+from codec.networks.task import Task
+from codec.shapley.precedence import PartialOrder
+from codec.shapley.sampler import sample
 from ranking.networks import Lit, conv_decoder, masked, mlp, random
 
 ESTIMATORS = ["sampler", "exact", "dasp"]
@@ -36,6 +40,11 @@ def test_sampler_agrees_with_exact_within_its_error_bars(samples, options):
     scores = np.array([(run.values - exact) / run.stderr for run in runs])
     assert 0.7 < np.sqrt(np.mean(scores**2)) < 1.35  # the bars are neither too short nor too long
     assert np.abs(scores).max() < 4.5
+
+
+def test_the_smallest_budget_always_draws_a_sample():
+    game = LossGame(Task(mlp(2, 3).requires_grad_(False), random(8, 2), None), PartialOrder(2))
+    assert {sample(game, tolerance=0, max_orders=4, seed=seed).orders for seed in range(300)} == {4}
 
 
 def test_sampler_stops_at_one_percent():
@@ -197,7 +206,11 @@ def with_nan(tensor):
         ({"targets": random(6, 1)}, r"output has the shape \(2,\).*targets have the shape \(1,\)"),
         ({"inputs": [random(5, 3)]}, r"shape of inputs\[0\]"),
         ({"decoder": lambda z: z[:, :2] / z[:, 2:]}, "gave NaN or infinity"),
-        ({"decoder": lambda z: (z, z)}, "must return one tensor"),
+        ({"decoder": lambda z: "text"}, "must return a tensor"),
+        ({"axis": 0}, "cannot have their channels on the axis 0"),
+        ({"axis": 2}, "cannot have their channels on the axis 2"),
+        ({"rotate": True, "groups": [[0, 1], [2, 3]]}, "neither groups nor a precedence"),
+        ({"measured": 2}, "measured"),
         ({"loss": lambda output, target: 1.0}, "the loss must give a tensor"),
         ({"baseline": [0, 0]}, r"baseline has the shape \(2,\)"),
         ({"baseline": float("nan")}, "NaN or infinity in the baseline"),
@@ -232,7 +245,7 @@ def test_shares_and_k_for(simple):
     assert simple.order.tolist() == [1, 3, 0, 2]
     assert simple.cumulative == pytest.approx([0, 0.5, 0.875, 1, 1])
     assert [simple.k_for(coverage) for coverage in (0.1, 0.6, 0.95, 1)] == [1, 2, 3, 3]
-    assert "3 hold 95%" in repr(simple)
+    assert "3 recover 95%" in repr(simple)
     with pytest.raises(codec.CodecError, match="coverage"):
         simple.k_for(95)
 
@@ -249,5 +262,6 @@ def test_json_is_strict_and_round_trips(simple):
 def test_plot_shows_the_ranking_and_writes_a_file(simple, tmp_path):
     _, shares, errors = simple.plot(tmp_path / "ranking.png").axes
     assert shares.lines[0].get_ydata() == pytest.approx(simple.cumulative)
+    assert shares.lines[1].get_ydata() == pytest.approx(simple.recovered)
     assert errors.lines[0].get_ydata() == pytest.approx(simple.errors)
     assert (tmp_path / "ranking.png").read_bytes().startswith(b"\x89PNG")
