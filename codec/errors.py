@@ -18,4 +18,4 @@ class LimitError(CodecError):
 
 
 class CodecWarning(UserWarning):
-    """The work was done, but the source held something that a stream has no place for. The message names it."""
+    """The work was done, but with something left out or in doubt. The message names it."""
