@@ -41,7 +41,6 @@ bundled = pytest.mark.parametrize("path", ImageModel.bundled_weights, ids=lambda
 @bundled
 def test_the_prior_in_torch_is_the_prior_in_integers(path, photo):
     weights, order, examples, frequencies = Weights.read(path), analyse(photo, weights=path).order, [], []
-    weights = Weights({name: tensor for name, tensor in weights.tensors.items() if name != "prior.doubt"})
     (tile,) = ImageLatents.of(weights, photo).tiles
 
     class Recorder:
@@ -110,7 +109,7 @@ def test_a_prior_trained_from_scratch_learns_and_makes_streams_of_its_own(pictur
         for steps in (1, 40)
     ]
     untrained, trained = (codec.encode(picture, k=24, weights=file) for file in files)
-    assert len(trained) < 0.85 * len(untrained)
+    assert len(trained) < 0.8 * len(untrained)
     assert codec.decode(trained, weights=files[1]) == codec.decode(untrained, weights=files[0])
 
 

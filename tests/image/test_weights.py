@@ -48,7 +48,6 @@ def test_the_fingerprint_covers_what_decides_the_latents_and_no_more(weights):
         ("prior.3.weight", lambda table: table[:, 2:], "do not fit"),
         ("prior.2.weight", lambda table: table.astype(np.int16), "do not fit"),
         ("synthesis.1.0.weight", lambda table: table[9:], "do not fit"),
-        ("prior.doubt", lambda table: -table, "prior.doubt is out of range"),
         ("perceptual.masking.1.weight", lambda table: table[1:], "for the eye.*has the shape"),
         ("perceptual.masking.bands", lambda table: table * np.nan, "for the eye.*not finite"),
         ("perceptual.channels.groups", lambda table: table + 1, "for the eye.*do not cover"),

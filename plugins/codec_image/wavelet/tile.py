@@ -37,7 +37,6 @@ class TileLatents:
             planes=np.zeros(bands, np.int64),
             found=np.zeros(bands, np.int64),
             waiting=np.zeros(bands, np.int64),
-            habits=np.zeros((bands, weights.rules.kinds[-1] + 1, 2), np.int64),
             steps=steps,
         )
         return cls(weights, box, shape, state)

@@ -26,7 +26,6 @@ PERCEPTUAL = "perceptual."
 """In a stream for the eye, a tensor with this prefix stands in for the one that lacks it."""
 
 _FINGERPRINTED = ("transform.", "channels.", "prior.", "light.", "ending.")
-_KIND = ["flag", "block", "threshold"]
 _MAX_SYNTHESIS_WIDTH = 256
 _MAX_BLOCK_SWEEPS = 4  # a block has at least five members, so together they fit a batch
 
@@ -44,7 +43,9 @@ class Weights:
         self.neighbours = self._integers("channels.neighbours", (ROLES, None, 4), (0, -2, -2, 0), (4, 2, 2, 255))
         self.energy = shaped(tensors, "ranking.energy", (LEVELS + 1, 4))
         self.visibility = shaped(tensors, "ranking.visibility", (LEVELS + 1,))
-        self.independent = bool(self._optional("channels.independent", 1))
+        self.independent = "channels.independent" in tensors and bool(
+            self._integers("channels.independent", (1,), 0, 1)[0]
+        )
         """Whether the channels of a group can be decoded without those of finer groups."""
         self.precedence = self._chains()
         self.rules, self.networks = self._rules()
@@ -93,9 +94,6 @@ class Weights:
     def _integers(self, name: str, shape: tuple[int | None, ...], low: object, high: object) -> np.ndarray:
         return integers(self.tensors, name, shape, low, high)
 
-    def _optional(self, name: str, high: int) -> int:
-        return int(self._integers(name, (1,), 0, high)[0]) if name in self.tensors else 0
-
     def _taps(self, prefix: str, count: int) -> np.ndarray:
         if f"{prefix}.taps" not in self.tensors and not self.layers(prefix):
             return np.zeros((4, count, 3), np.int64)
@@ -140,8 +138,6 @@ class Weights:
             sweeps=sweeps,
             likely_sweeps=likely,
             waiting=np.append(waiting, 0),
-            kinds=np.cumsum(np.append(0, sweeps[_KIND][1:] != sweeps[_KIND][:-1])),
-            doubt=self._optional("prior.doubt", 1 << 16),
             independent=self.independent,
             child_weight=int(self._integers("channels.child_weight", (1,), 0, 255)[0]),
             prior=packed(full, linear=(prior.FILTER_LAYER, prior.GATE_LAYER)),

@@ -78,21 +78,22 @@ def strengths(guesses: Vector) -> Vector:
 @inline
 def _gather(geometry: Geometry, tile: Tile, batch: Batch, run: Run, middle: int) -> None:
     """Copy the context bytes and the guide's patch around each place."""
-    band, taps = geometry.bands[run.band], pointer(geometry.taps[run.band], 0)
+    band, offsets = geometry.bands[run.band], pointer(geometry.taps[run.band], 0)
     parent_stride = geometry.bands[band.parent].stride if band.parent >= 0 else 0
     child_stride = geometry.bands[band.child].stride if band.child >= 0 else 0
     stride, guide, guide_stride, height, width = band.stride, band.guide, band.guide_stride, band.height, band.width
     places = pointer(batch.places, run.first - run.row)
+    gathered, context, guides = pointer(batch.gathered, 0), pointer(tile.context, 0), pointer(tile.guides, guide)
     for row in range(run.row, run.row + run.rows):
         y, x = unpack_place(places[row])
         y, x = min(y + middle, height - 1), min(x + middle, width - 1)
-        for tap in range(PARENT_TAP):
-            store(batch.gathered, row * CONTEXT + 4 * tap, load(tile.context, taps[tap] + y * stride + x, 4))
-        for tap in range(PARENT_TAP, TAPS):
-            at = (y >> 1) * parent_stride + (x >> 1) if tap < CHILD_TAP else 2 * (y * child_stride + x)
-            store(batch.gathered, row * CONTEXT + 4 * tap, load(tile.context, taps[tap] + at, 4))
+        own, parent = pointer(context, y * stride + x), pointer(context, (y >> 1) * parent_stride + (x >> 1))
+        child = pointer(context, 2 * (y * child_stride + x))
+        for tap in range(TAPS):
+            source = own if tap < PARENT_TAP else parent if tap < CHILD_TAP else child
+            store(gathered, row * CONTEXT + 4 * tap, load(source, offsets[tap], 4))
         for line in range(PATCH_ROWS):
-            patch = load(tile.guides, guide + (y + line - 2) * guide_stride + x - 3, PATCH_COLUMNS)
+            patch = load(guides, (y + line - 2) * guide_stride + x - 3, PATCH_COLUMNS)
             store(batch.scratch, SIGNED_AT + row * SIGNED + CONTEXT + line * PATCH_COLUMNS, patch)
 
 

@@ -39,7 +39,6 @@ from codec_image.wavelet.kernels.features import (
     load_wide,
     strengths,
 )
-from codec_image.wavelet.kernels.habits import OFFSET
 from codec_image.wavelet.kernels.light import describe_lightly, run_light_network
 from codec_image.wavelet.kernels.state import REFINE, Batch, Geometry, Rules, Run, Tile, alphabet
 
@@ -53,7 +52,6 @@ OUTPUTS = 16
 LOGIT_SHIFT, LOGIT_LIMIT = 3, 352
 TOTAL = 1 << 16
 
-_TWO_CHUNKS = 2 * CHUNK
 _GUESSES_AT = FEATURE_ROOM
 _LEANS_AT = _GUESSES_AT + CHUNK * FILTERS
 _HIDDEN_AT = _LEANS_AT + CHUNK
@@ -124,7 +122,7 @@ def _run_network(rules: Rules, scratch: np.ndarray, network: int, rows: int) -> 
 def _write_frequencies(
     rules: Rules, batch: Batch, sweep: np.record, network: int, decisions: Pointer, rows: int
 ) -> None:
-    """Run a network on the rows that are described. `decisions` says which one each row is, and then its habit."""
+    """Run a network on the rows that are described. `decisions` says which one each row is."""
     output, columns, leans = deciding_output(sweep), alphabet(sweep), pointer(batch.scratch, _LEANS_AT)
     lightly = rules.layers_per_light_network > 0
     if lightly:
@@ -133,7 +131,7 @@ def _write_frequencies(
         outputs = pointer(batch.scratch, _run_network(rules, batch.scratch, sweep.networks + network, rows))
     for row in range(rows):
         frequencies = pointer(batch.frequencies, decisions[row] * columns)
-        frequencies[1] = nonzero = _frequency(rules, outputs[row * OUTPUTS + output] + decisions[CHUNK + row])
+        frequencies[1] = nonzero = _frequency(rules, outputs[row * OUTPUTS + output])
         frequencies[0] = TOTAL - nonzero
         if columns == 3:
             trust = outputs[row * OUTPUTS + TRUST]
@@ -148,7 +146,7 @@ def predict(geometry: Geometry, tile: Tile, rules: Rules, batch: Batch, sweep: n
 
     A coarse band has only a few decisions in a sweep, so the bands of one network share its chunks.
     """
-    decisions, rows, network = stack(np.int32, _TWO_CHUNKS), 0, 0
+    decisions, rows, network = stack(np.int32, CHUNK), 0, 0
     for index in geometry.by_network:
         first, end = batch.ends[index - 1] if index else 0, batch.ends[index]
         while first < end:
@@ -162,7 +160,6 @@ def predict(geometry: Geometry, tile: Tile, rules: Rules, batch: Batch, sweep: n
                 describe(geometry, tile, batch, sweep, run)
             for offset in range(run.rows):
                 decisions[rows + offset] = first + offset
-                decisions[CHUNK + rows + offset] = tile.habits[index, rules.kinds[batch.turn[0]], OFFSET]
             first, rows = first + run.rows, rows + run.rows
     if rows:
         _write_frequencies(rules, batch, sweep, network, decisions, rows)

@@ -91,8 +91,6 @@ class Tile(NamedTuple):
     """For each band, how many latents are significant."""
     waiting: Int64_1D
     """For each band, roughly how many eighths of its latents still wait for its plane."""
-    habits: Int64_3D
-    """For each band and kind of sweep, an offset of its logits and the evidence for it."""
     steps: Int64_3D
     """What a latent of 1 stands for, by role, level and orientation."""
 
@@ -107,10 +105,6 @@ class Rules(NamedTuple):
     """So many sweeps make the first stage of a plane, and the others the second."""
     waiting: Int64_1D
     """The value of `Tile.waiting` before each sweep, and after the last."""
-    kinds: Int64_1D
-    """For each sweep, a number that it shares with those that differ from it only in their phases."""
-    doubt: int
-    """How much evidence it takes to move a habit halfway. With 0, there are no habits."""
     independent: bool
     """Whether a group neither reads a finer one nor has its guides renewed by it, so finer frames can be skipped."""
     child_weight: int

@@ -7,7 +7,6 @@ from codec.compiled.arguments import Int64_1D
 from codec.compiled.range_coder import Coders, code_symbols
 from codec.compiled.vector import pointer
 from codec_image.wavelet.kernels.guides import refresh_guides
-from codec_image.wavelet.kernels.habits import learn
 from codec_image.wavelet.kernels.prior import predict
 from codec_image.wavelet.kernels.state import PLANES, Batch, Geometry, Rules, Tile, alphabet
 from codec_image.wavelet.kernels.sweeps import absorb, open_plane, select
@@ -51,8 +50,6 @@ def _code_stage(
             coded = code_symbols(
                 coder, pointer(batch.frequencies, 0), pointer(batch.symbols, 0), count, alphabet(sweep)
             )
-            if rules.doubt and detail == WITH_PRIOR and coded == count:
-                learn(tile, rules, batch, sweep)
             absorb(geometry, tile, rules, batch, sweep, coded)
             if coded < count:
                 break

@@ -28,7 +28,7 @@ _EYE_GROUPS = (_GROUP_OF_LEVEL, *[(0, 0, 1, 3, 3, 3, 3, 3)] * 2)
 _EYE_LAST_STAGES = ((8, 6, 4, 2, 0), (10, 8, 7, 6, 5, 4, 2, 0), (14, 12, 10, 9, 8, 7, 6, 5, 3, 0), (12, 10, 8, 6, 4, 0))
 # How much more an error shows than one in the finest level, for samples that have no gains for the eye.
 _VISIBILITY = (1, 1, 2.5, 5, 5, 5, 5, 5)
-_CHILD_WEIGHT, _DOUBT = 3, 30
+_CHILD_WEIGHT = 3
 BAND_NETWORKS = 16
 NETWORKS = 2 * BAND_NETWORKS  # unlikely latents have a set of their own
 
@@ -159,7 +159,6 @@ def designed_tensors(light: bool = False) -> dict[str, np.ndarray]:
         "channels.independent": [1],
         "channels.child_weight": [_CHILD_WEIGHT],
         "light.taps" if light else "prior.taps": [(_light_taps if light else _taps)(side) for side in range(4)],
-        "prior.doubt": [_DOUBT],
         "prior.networks": _networks(),
         "prior.sigmoid": np.rint(TOTAL / (1 + np.exp(-logits / 32))).clip(2, TOTAL - 2),
     }
