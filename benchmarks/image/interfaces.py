@@ -147,13 +147,18 @@ def first_use(bench: Bench) -> Rows:
 def threads(bench: Bench) -> Rows:
     def on(count: int, call: Callable[[], object]) -> float:
         with mock.patch.dict(os.environ, CODEC_THREADS=str(count)):
-            return seconds(call, runs=3)
+            return seconds(call, runs=1)
+
+    def speed_up(call: Callable[[], object]) -> float:
+        """The two take turns, so that a busy spell of a shared machine slows both."""
+        one, two = np.min([[on(1, call), on(2, call)] for _ in range(5)], axis=0)
+        return one / two
 
     rows = []
     for start, size in enumerate([(2000, 1500), (1500, 2000), (2304, 1296), (1732, 1732), (2121, 1414)]):
         image = mosaic(bench.photographs[4 * start :] + bench.photographs[: 4 * start], *size)
         calls = {"encode": partial(codec.encode, image, k=K), "decode": partial(codec.decode, codec.encode(image, k=K))}
-        rows.append({name: on(1, call) / on(2, call) for name, call in calls.items()})
+        rows.append({name: speed_up(call) for name, call in calls.items()})
     yield "two threads against one, 3 MP", medians(rows)
 
 
